@@ -12,7 +12,7 @@ LAYERS = [
     "__main__ pytest_plugin cli testing strategies plugin",
     "conformance",
     "campaign",
-    "files",
+    "loaders",
     "reports",
     "triage",
     "generators",

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from graphrift.campaign.batch import Batch, BatchResult, Made
 from graphrift.campaign.fixed import FixedSchedule
 from graphrift.errors import UsageError
-from graphrift.files.formats import identify
-from graphrift.files.loading import Loaded, Request
+from graphrift.loaders.formats import identify
+from graphrift.loaders.loading import Loaded, Request
 from graphrift.oracles.verdict import Trial
 from graphrift.routes.ort import REFERENCE
 from graphrift.routes.route import Options, Route

@@ -56,7 +56,7 @@ class Feedback:
         """The generators that were traced often enough to show which passes they reach."""
         return frozenset(name for name, count in self._traced.items() if count >= EXPLORING_TRACES)
 
-    def tiresome(self) -> list[frozenset[str]]:
+    def avoided(self) -> list[frozenset[str]]:
         """Sets of traits that often lead to a bug that has had enough hits, or nearly always to a refusal."""
         sets = []
         for signature, hits in Counter(case.signature for case in self._recent if case.signature).items():

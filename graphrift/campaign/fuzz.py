@@ -103,7 +103,7 @@ class FuzzSchedule:
             cases,
             weights=lane.feedback.weights(lane.weights),
             feedback=True,
-            tiresome=lane.feedback.tiresome(),
+            avoided=lane.feedback.avoided(),
             unexplored=frozenset(unexplored),
             parents=lane.variants.generators(items),
         )

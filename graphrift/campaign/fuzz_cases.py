@@ -41,7 +41,7 @@ class FuzzCases:
     """What the command line needs besides, to know the route."""
     feedback: bool = False
     """Whether to drop the cases that earlier conformance runs expect the route to refuse."""
-    tiresome: Sequence[frozenset[str]] = ()
+    avoided: Sequence[frozenset[str]] = ()
     """Most cases that have all the traits of one of these sets are dropped."""
     unexplored: frozenset[str] = frozenset()
     """Generators whose every case is traced."""
@@ -89,8 +89,8 @@ class FuzzCases:
         return Made(Trial(route, case, options), origin, trace, members)
 
     def _tires(self, case: Case, item: int) -> bool:
-        own = traits(case) if self.tiresome else frozenset()
-        likely = any(tiresome <= own for tiresome in self.tiresome)
+        own = traits(case) if self.avoided else frozenset()
+        likely = any(avoided <= own for avoided in self.avoided)
         return likely and not SeededChoices(self.seed, item, "repeat").chance(TIRESOME_SHARE)
 
 

@@ -11,7 +11,7 @@ KINDS = {
     "graph": "graphrift.cases.generated:GraphCase",
     "fx-edit": "graphrift.cases.fx_edit:FxEditCase",
     "onnx": "graphrift.cases.onnx_model:OnnxCase",
-    "native": "graphrift.cases.native.case:NativeCase",
+    "native": "graphrift.cases.eager.case:EagerCase",
 }
 
 

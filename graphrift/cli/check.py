@@ -71,9 +71,9 @@ def check(
     """Run your own models through compilers, and reduce what fails."""
     from graphrift.campaign.check import CheckSchedule, FileCases, route_options
     from graphrift.cli.session import Session
-    from graphrift.files.formats import identify
-    from graphrift.files.inputs import beside
-    from graphrift.files.loading import FileError, Request
+    from graphrift.loaders.formats import identify
+    from graphrift.loaders.inputs import beside
+    from graphrift.loaders.loading import FileError, Request
 
     if inputs and shapes:
         raise UsageError("--inputs and --shape exclude each other")

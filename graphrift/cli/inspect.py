@@ -64,8 +64,8 @@ def _print_table(listing: Listing) -> None:
 
 
 def _read_listings(file: Path) -> Sequence[tuple[str, Listing]]:
-    from graphrift.files import fx_loader
-    from graphrift.files.formats import recognize
+    from graphrift.loaders import fx_loader
+    from graphrift.loaders.formats import recognize
 
     # A pipe can be read only once, so it is not probed.
     if (file.is_file() or file.is_dir()) and (format_ := recognize(file)):

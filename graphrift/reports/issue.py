@@ -111,7 +111,7 @@ def _expected(finding: Finding) -> str:
     if finding.disputed or not finding.witness:
         return "The result of graphrift's reference is expected. No other implementation has confirmed it."
     text = f"The same result as from {prose(finding.witness)} is expected."
-    # In a native case, the framework's own eager run is the reference.
+    # In an eager case, the framework's own eager run is the reference.
     return text if finding.case_kind == "native" else f"{text} The reference of graphrift agrees with it."
 
 

@@ -37,17 +37,17 @@ def test_a_generator_that_repeats_a_bug_is_held_back_but_not_dropped():
     assert 0 < weights["odd"] < weights["plain"] / 4
 
 
-def test_operators_are_tiresome_only_if_they_mostly_lead_to_their_bug():
+def test_operators_are_avoided_only_if_they_mostly_lead_to_their_bug():
     hits = [
         CaseResult("failed", signature=bug(op), traits=frozenset({op, "neg"})) for op in ("loop", "add")
     ] * 5
     harmless = [CaseResult("passed", traits=frozenset({"add"}))] * 100
-    assert learned([*hits, *harmless]).tiresome() == [{"loop"}]
+    assert learned([*hits, *harmless]).avoided() == [{"loop"}]
 
 
-def test_most_cases_with_tiresome_operators_are_dropped(workers):
-    def kept(tiresome):
-        source = FuzzCases(0, 6, {"detection": 1.0}, feedback=True, tiresome=tiresome)
+def test_most_cases_with_avoided_operators_are_dropped(workers):
+    def kept(avoided):
+        source = FuzzCases(0, 6, {"detection": 1.0}, feedback=True, avoided=avoided)
         return sum(source.make(item, BUILT_IN["grappler"], workers).trial is not None for item in range(40))
 
     assert kept([frozenset({"conv", "loop"})]) == 40
@@ -66,10 +66,10 @@ def test_time_moves_to_the_route_that_yields_findings():
     assert turns["ort"] > 2 * turns["onnxoptimizer"] > 0
 
 
-def test_a_trait_that_is_nearly_always_refused_is_tiresome():
+def test_a_trait_that_is_nearly_always_refused_is_avoided():
     refused = [CaseResult("unsupported", traits=frozenset({"add", "float64"}))] * 10
     taken = [CaseResult("passed", traits=frozenset({"add", "float32"}))] * 10
-    assert learned([*refused, *taken]).tiresome() == [{"float64"}]
+    assert learned([*refused, *taken]).avoided() == [{"float64"}]
 
 
 def test_each_generator_is_traced_until_it_is_explored(workers):

@@ -1,0 +1,48 @@
+"""The questions that a worker answers about a graph, and the form in which answers travel."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrift.cases.case import Feed
+from graphrift.cases.eager.engine import Engine
+from graphrift.cases.eager.evaluate import Machine
+from graphrift.cases.eager.perturb import spreads
+from graphrift.ir.types import Array
+
+
+def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -> list[list[Array]]:
+    """For each feed, in the form of `to_row`: the `outputs` and inputs after the call (`guarded` is the same
+    under the size limits), the `values` as each was computed, or the `spread` of the former under noise."""
+    machine = Machine(engine, folder)
+    graph, rows = machine.graph, []
+    for feed in feeds:
+        run = machine.run(feed, record=question == "values", guard=question == "guarded")
+        values = run.recorded
+        if question == "spread":
+            values = spreads(machine, feed, run, len(feeds))
+        elif question != "values":
+            values = {name: machine.portable(run.final[name]) for name in (*graph.outputs, *feed)}
+            changed = (
+                name
+                for name, array in graph.constants.items()
+                if engine.array(run.final[name]).tobytes() != array.tobytes()
+            )
+            values |= {"/work": run.work, "/written": list(changed) if graph.dialect == "torch" else []}
+        rows.append(to_row(values))
+    return rows
+
+
+def to_row(values: Mapping[str, Any]) -> list[Array]:
+    """A worker answers in arrays, so the names and what is no array go first, as JSON."""
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    header = [list(arrays), {name: value for name, value in values.items() if name not in arrays}]
+    return [np.frombuffer(json.dumps(header).encode(), np.uint8), *arrays.values()]
+
+
+def from_row(row: Sequence[Array]) -> dict[str, Any]:
+    names, rest = json.loads(row[0].tobytes())
+    return {**dict(zip(names, row[1:])), **rest}

@@ -1,0 +1,166 @@
+"""A torch or TensorFlow graph with its inputs, as a case."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphrift.cases.case import Case, Fails, Feed, Operation, Results
+from graphrift.cases.eager import edits, kinds, reductions, source
+from graphrift.cases.eager.graph import Graph, pack, unpack
+from graphrift.cases.noise import Noise
+from graphrift.emit.program import Program
+from graphrift.ir.types import Array, Dialect, Invalid, require, type_of
+
+Rows: TypeAlias = Sequence[Mapping[str, Any]]
+
+# Has a worker answer one of the questions of `answers.answer`. Raises `Invalid` if the graph does not run.
+Ask: TypeAlias = Callable[[Graph, Sequence[Feed], str], Rows]
+
+ARRAYS_FILE = "case.arrays.npz"
+
+
+@dataclass(frozen=True, eq=False)
+class EagerCase:
+    """The expected values are the eager framework's.
+
+    A case is made in the job that tests it, and asks that job's workers. A stored one carries their answers
+    instead, so it can be judged anywhere but not reduced.
+    """
+
+    graph: Graph
+    feeds: Sequence[Feed]
+    outputs: Rows
+    """For each feed: the outputs, and the inputs as the call leaves them."""
+    ask: Ask | None = None
+    stored_spread: Rows = ()
+
+    kind = "native"  # The name under which findings have always been stored.
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.graph.dialect
+
+    def edited(self, draft: edits.Draft) -> "EagerCase":
+        """Raises `Invalid` unless the draft runs."""
+        graph, feeds = edits.pruned(draft)
+        if self.ask is None or not graph.outputs:
+            raise Invalid("there is nothing to evaluate")
+        rows = self.ask(graph, feeds, "outputs")
+        require(not any(row["/written"] for row in rows), "it writes to a constant")
+        return EagerCase(graph, feeds, rows, self.ask)
+
+    @property
+    def draft(self) -> edits.Draft:
+        return edits.Draft(self.graph, self.feeds)
+
+    @cached_property
+    def values(self) -> Rows:
+        """For each feed, every value as it was computed. One that NumPy cannot hold is None."""
+        return self.ask(self.graph, self.feeds, "values") if self.ask else self.outputs
+
+    @cached_property
+    def _operations(self) -> Sequence[Operation]:
+        sources: dict[str, str] = {}
+        operations = []
+        for node in self.graph.nodes:
+            reads = tuple(dict.fromkeys(sources.get(name, name) for name in node.reads))
+            if kinds.counts(node):
+                operations.append((kinds.base(node.op), reads, node.name))
+            else:
+                sources[node.name] = reads[0]
+        parts: dict[str, list[str]] = {}
+        for name in self.graph.outputs:
+            if name in sources:
+                parts.setdefault(sources[name], []).append(name)
+        return [Operation(op, reads, (name, *parts.get(name, ()))) for op, reads, name in operations]
+
+    def operations(self) -> Sequence[Operation]:
+        return self._operations
+
+    def output_names(self) -> Sequence[str]:
+        return self.graph.outputs
+
+    def value_types(self) -> Mapping[str, str]:
+        # Only what is at hand, since a run may be stopping.
+        known = {**self.graph.constants, **self.outputs[0], **vars(self).get("values", [{}])[0]}
+        return {
+            name: f"{'const ' * (name in self.graph.constants)}{type_of(value)}"
+            for name, value in known.items()
+            if isinstance(value, np.ndarray)
+        }
+
+    @cached_property
+    def _program(self) -> Program:
+        return source.program(self.graph, self.feeds[0])
+
+    def program(self) -> Program:
+        return self._program
+
+    @property
+    def _compared(self) -> Sequence[str]:
+        return [*self.graph.outputs, *self.graph.inputs]
+
+    def expected(self) -> Results:
+        return [[row[name] for name in self._compared] for row in self.outputs]
+
+    @cached_property
+    def _spread(self) -> Rows:
+        return self.ask(self.graph, self.feeds, "spread") if self.ask else self.stored_spread
+
+    @cached_property
+    def _farthest(self) -> Results:
+        return [
+            [_moved(row[name], spread.get(name)) for name in self._compared]
+            for row, spread in zip(self.outputs, self._spread, strict=True)
+        ]
+
+    def noisy(self, noise: Noise) -> Results:
+        """A worker draws all the samples in one go, and they come folded into one."""
+        return self._farthest
+
+    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], Case | None]]:
+        return reductions.passes(self, suspect) if self.ask else []
+
+    def without(self, ops: Collection[str]) -> Iterator[Case]:
+        if names := {node.name for node in self.graph.nodes if kinds.base(node.op) in ops}:
+            with suppress(Invalid):
+                yield self.edited(edits.removed(self.draft, self.values, names, expose=True))
+
+    def files(self) -> Mapping[str, bytes]:
+        arrays = {
+            f"{part}.{index}.{name}": row[name]
+            for part, rows in (("feed", self.feeds), ("output", self.outputs), ("spread", self._spread))
+            for index, row in enumerate(rows)
+            for name in self._compared
+            if row.get(name) is not None
+        }
+        return {**self.graph.files(), ARRAYS_FILE: pack(arrays)}
+
+    @classmethod
+    def load(cls, files: Mapping[str, bytes]) -> "EagerCase":
+        graph, arrays = Graph.load(files), unpack(files[ARRAYS_FILE])
+        count = len({key.split(".")[1] for key in arrays})
+
+        def rows(part: str, names: Collection[str]) -> Rows:
+            return [{name: arrays.get(f"{part}.{i}.{name}") for name in names} for i in range(count)]
+
+        compared = [*graph.outputs, *graph.inputs]
+        case = cls(
+            graph, rows("feed", graph.inputs), rows("output", compared), None, rows("spread", compared)
+        )
+        case.program()  # It refuses a file that names an operator which is not allowed.
+        return case
+
+
+def _moved(expected: Array, spread: Array | None) -> Array | None:
+    if spread is None or (spread.size and np.isinf(spread).all()):
+        return None
+    open_ = np.isinf(spread)
+    data = (
+        expected.astype(np.float64) + np.where(open_, 0, spread) if expected.dtype.kind == "f" else expected
+    )
+    return np.ma.MaskedArray(data, open_)

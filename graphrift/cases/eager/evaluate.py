@@ -1,0 +1,89 @@
+"""Runs a graph node by node with its framework's eager kernels. Only workers call this."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from graphrift.cases import limits
+from graphrift.cases.case import Feed
+from graphrift.cases.eager import kinds, source
+from graphrift.cases.eager.engine import Engine, leaves
+from graphrift.cases.eager.graph import DTYPES, GRAPH_FILE, WEIGHTS_FILE, Graph, Node
+from graphrift.ir.types import Invalid
+
+VALUE_BYTES = 2 * limits.GIB
+"""Of all that a graph computes for one feed, since reduction needs every value and noise doubles them."""
+
+NODE_WORK = 10_000
+"""What a call costs, in elements."""
+
+
+@dataclass
+class Run:
+    final: dict[str, Any]
+    """Every value as the last node left it."""
+    dtypes: dict[str, list[str]] = field(default_factory=dict)
+    """Of each value's leaves. Empty for a leaf that is no tensor."""
+    recorded: dict[str, Any] = field(default_factory=dict)
+    random: set[str] = field(default_factory=set)
+    work: int = 0
+
+
+class Machine:
+    def __init__(self, engine: Engine, folder: Path) -> None:
+        self.engine = engine
+        self.graph = Graph.load({name: (folder / name).read_bytes() for name in (GRAPH_FILE, WEIGHTS_FILE)})
+        shared = source.definitions(self.graph)
+        self._scope: dict[str, Any] = {"HERE": folder}
+        exec("\n".join([*shared.imports, shared.source]), self._scope)
+        self._scope.update(engine.OVERRIDES)
+        self.calls = {n.name: self._function(n, source.expression(self.graph, n)) for n in self.graph.nodes}
+
+    def _function(self, node: Node, text: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = eval(f"lambda {', '.join(node.reads)}: {text}", self._scope)
+        return function
+
+    def arguments(self, node: Node, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        text = source.literal(self.graph, [list(node.args), list(node.kwargs.values())], {})
+        args, values = self._function(node, text)(*operands)
+        return args, dict(zip(node.kwargs, values))
+
+    def run(self, feed: Feed, *, record: bool = False, guard: bool = False) -> Run:
+        """With `guard`, each result's size is checked before it is computed."""
+        engine = self.engine
+        run = Run({name: engine.tensor(array) for name, array in {**self.graph.constants, **feed}.items()})
+        for name in run.final:
+            self._note(run, name, record)
+        total, state = 0, engine.random_state()
+        for node in self.graph.nodes:
+            call, operands = self.calls[node.name], [run.final[name] for name in node.reads]
+            if guard:
+                total += (size := engine.result_bytes(call, operands))
+                limits.require_within(size, limits.TENSOR_BYTES, f"the result of {node.name}")
+                limits.require_within(total, VALUE_BYTES, "the values that it computes")
+            try:
+                run.final[node.name] = call(*operands)
+            except Exception as error:
+                raise Invalid(f"{node.name} ({kinds.own_name(node.op)}): {error}") from None
+            before, state = state, engine.random_state()
+            if before != state or any(map(kinds.is_random, (node.op, *self.graph.inner_ops(node)))):
+                run.random.add(node.name)
+            self._note(run, node.name, record)
+        return run
+
+    def _note(self, run: Run, name: str, record: bool) -> None:
+        engine, value = self.engine, run.final[name]
+        run.dtypes[name] = [engine.dtype(x) if engine.is_tensor(x) else "" for x in leaves(value)]
+        run.work += NODE_WORK + sum(prod(x.shape) for x in leaves(value) if engine.is_tensor(x))
+        if record:
+            run.recorded[name] = self.portable(value)
+
+    def portable(self, value: Any) -> Any:
+        """An array, a number or a list of sizes. None for anything else."""
+        if self.engine.is_tensor(value):
+            return self.engine.array(value).copy() if self.engine.dtype(value) in DTYPES else None
+        plain = all(isinstance(leaf, int | float) for leaf in leaves(value))
+        return json.loads(json.dumps(value)) if plain else None

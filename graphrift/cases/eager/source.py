@@ -1,0 +1,206 @@
+"""A graph as Python source. Every name and operator is checked here, and every literal is escaped."""
+
+import keyword
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from graphrift.cases.case import Feed
+from graphrift.cases.eager import kinds
+from graphrift.cases.eager.graph import ITEM, RESERVED, Graph, Node, pack
+from graphrift.emit.literals import numpy_array
+from graphrift.emit.program import Program
+from graphrift.fxtext.graph import Argument, Ref, Symbol
+from graphrift.ir.types import Array, Invalid, is_float, require
+
+INLINE_ELEMENTS = 256
+INLINE_CONSTANTS = 40
+WEIGHTS = "weights.npz"
+
+METHOD = "Tensor."
+ATTRIBUTES = ("shape", "ndim", "dtype", "device", "T", "mT", "data")
+_NAMESPACES = (
+    *("torch", "torch.nn.functional", "torch.functional", "torch._C._nn", "torch.special", "torch.linalg"),
+    *("Tensor", "operator", "math"),
+)
+_ATEN = re.compile(r"torch\.ops\.(aten|prims)\.\w+(\.\w+)?", re.ASCII)
+_TF_OP = re.compile(r"tf\.raw_ops\.[A-Z]\w*", re.ASCII)
+_REACHES_OUT = re.compile(r"(?i)file|print|save|restore|py_?func|debug|summary|dataset|reader|send|recv")
+_SYMBOL = re.compile(
+    r"(torch|tf)\.(b?float(16|32|64)|u?int(8|16|32|64)|complex(64|128)|bool|float|double|half|long|int|short"
+    r"|string|strided|(contiguous|preserve)_format|channels_last(_3d)?)"
+)
+_INFIX = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "matmul": "@",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "and_": "&", "or_": "|",
+}  # fmt: skip
+
+_IMPORTED = '''\
+def imported(file, inputs, outputs):
+    """Nodes that only run as a graph."""
+    graph_def = text_format.Parse((HERE / file).read_text(), tf.compat.v1.GraphDef())
+    whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
+    return whole.prune(inputs, outputs)'''
+
+
+def is_listed(op: str) -> bool:
+    """Whether printed text may call this torch operator."""
+    namespace, _, name = op.rpartition(".")
+    known = _ATEN.fullmatch(op) or (namespace in _NAMESPACES and re.fullmatch(r"\w+", name, re.ASCII))
+    return op in (ITEM, "getattr", "cond") or (bool(known) and kinds.base(op) in kinds.LISTED)
+
+
+def is_allowed(op: str) -> bool:
+    """A saved model may call any of its framework's operators that only computes."""
+    computes = not _REACHES_OUT.search(op)
+    return is_listed(op) or (computes and bool(_ATEN.fullmatch(op) or _TF_OP.fullmatch(op)))
+
+
+def identifier(name: str) -> str:
+    plain = re.fullmatch(r"[a-z][a-z0-9_]*", name) and not keyword.iskeyword(name) and name not in RESERVED
+    require(plain, f"{name!a} cannot name a value")
+    return name
+
+
+def expression(graph: Graph, node: Node, spellings: Mapping[str, str] | None = None) -> str:
+    """`spellings` is for the values that are not variables."""
+
+    def spell(argument: Argument) -> str:
+        return literal(graph, argument, spellings or {})
+
+    op, args = node.op, list(map(spell, node.args))
+    require(op in graph.regions or is_allowed(op), f"the operator {op!a} is not allowed")
+    for key in node.kwargs:
+        require(key.isascii() and key.isidentifier(), f"{key!a} cannot name an argument")
+    keywords = [f"{key}={spell(value)}" for key, value in node.kwargs.items()]
+    name = op.rpartition(".")[2]
+    on_value = bool(args) and isinstance(node.args[0], Ref)
+    if op in (ITEM, "operator.getitem") and on_value and len(args) == 2:
+        return f"{args[0]}[{args[1]}]"
+    if op == "getattr":
+        require(on_value and len(args) == 2 and node.args[1] in ATTRIBUTES, "this attribute is not allowed")
+        return f"{args[0]}.{node.args[1]!s}"
+    if op.startswith("operator.") and name in _INFIX and len(args) == 2:
+        return f"{args[0]} {_INFIX[name]} {args[1]}"
+    if op.startswith(METHOD) or op == ITEM:
+        require(on_value and op != ITEM, f"{name} must be called on a tensor")
+        return f"{args[0]}.{name}({', '.join([*args[1:], *keywords])})"
+    return f"{identifier(op) if op in graph.regions else op}({', '.join([*args, *keywords])})"
+
+
+def literal(graph: Graph, argument: Argument, spellings: Mapping[str, str]) -> str:
+    def joined(items: Sequence[Argument]) -> str:
+        return ", ".join(literal(graph, item, spellings) for item in items)
+
+    match argument:
+        case Ref(name):
+            return spellings.get(name) or identifier(name)
+        case Symbol(path) if path in graph.bodies:
+            return identifier(path)
+        case Symbol(path):
+            require(_SYMBOL.fullmatch(path), f"the constant {path!a} is not allowed")
+            return path
+        case float() if not math.isfinite(argument):
+            return f'float("{argument}")'
+        case None | int() | float() | str() | bytes():
+            return ascii(argument)
+        case complex():
+            return f"complex({joined([argument.real, argument.imag])})"
+        case list():
+            return f"[{joined(argument)}]"
+        case tuple():
+            return f"({joined(argument)}{',' * (len(argument) == 1)})"
+        case slice():
+            return f"slice({joined([argument.start, argument.stop, argument.step])})"
+    if argument is ...:
+        return "..."
+    raise Invalid(f"an argument of type {type(argument).__name__} is not supported")
+
+
+def definitions(graph: Graph) -> Program:
+    """The imports, bodies and regions that the nodes need."""
+    ops = {op for node in graph.nodes for op in (node.op, *graph.inner_ops(node))}
+    imports = ["import torch" if graph.dialect == "torch" else "import tensorflow as tf"]
+    called = {op.partition(".")[0] for op in ops if op.rpartition(".")[2] not in (*_INFIX, "getitem")}
+    imports += [f"import {module}" for module in ("math", "operator") if module in called]
+    imports += ["from torch import cond"] if "cond" in ops else []
+    parts, files = [], {}
+    for name in dict.fromkeys(name for node in graph.nodes for name in graph.bodies_of(node)):
+        body = graph.bodies[name]
+        parts.append("\n".join(_function(graph, identifier(name), _names(list(body.inputs)), body, {})))
+    for name, region in graph.regions.items():
+        if name in ops:
+            files[file := f"{identifier(name)}.pbtxt"] = region.text.encode()
+            edge = literal(graph, (file, list(region.inputs), list(region.outputs)), {})
+            parts += [_IMPORTED, f"{name} = imported{edge}"]
+            imports.append("from google.protobuf import text_format")
+    return Program(tuple(imports), "\n\n".join(dict.fromkeys(parts)), "None", files)
+
+
+def program(graph: Graph, feed: Feed) -> Program:
+    shared = definitions(graph)
+    limit = INLINE_ELEMENTS if len(graph.constants) <= INLINE_CONSTANTS else 8
+    stored = {name: array for name, array in graph.constants.items() if array.size > limit}
+    arrays = {
+        identifier(name): f"WEIGHTS[{name!r}]" if name in stored else numpy_array(array)
+        for name, array in graph.constants.items()
+    }
+    weights = f'WEIGHTS = dict(np.load(HERE / "{WEIGHTS}"))' if stored else ""
+    torch = graph.dialect == "torch"
+    lines = _module(graph, arrays) if torch else _tf_function(graph, arrays, feed)
+    source = "\n\n".join(filter(None, [weights, shared.source, "\n".join(lines)]))
+    files = {**shared.files, **({WEIGHTS: pack(stored)} if stored else {})}
+    return Program(shared.imports, source, "Model()" if torch else "forward", files)
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return list(map(identifier, names))
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" if line else "" for line in lines]
+
+
+def _function(
+    graph: Graph, name: str, parameters: Sequence[str], body: Graph, spellings: Mapping[str, str]
+) -> list[str]:
+    lines = [f"{identifier(node.name)} = {expression(graph, node, spellings)}" for node in body.nodes]
+    outputs: list[Argument] = [Ref(output) for output in body.outputs]
+    lines.append(
+        f"return {literal(graph, tuple(outputs) if graph.dialect == 'torch' else outputs, spellings)}"
+    )
+    return [f"def {name}({', '.join(parameters)}):", *_indented(lines)]
+
+
+def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
+    # The prefix keeps a weight from taking the name of one of Module's own attributes.
+    members = {name: name if re.search(r"^[pbc]_|\d$", name) else f"c_{name}_" for name in arrays}
+    state = [_member(members[name], graph.constants[name], text) for name, text in arrays.items()]
+    start = ["def __init__(self):", *_indented(["super().__init__()", *state]), ""] if state else []
+    inputs = _names(list(graph.inputs))
+    spellings = {name: f"self.{member}" for name, member in members.items()}
+    return [
+        "class Model(torch.nn.Module):",
+        *_indented([*start, *_function(graph, "forward", ["self", *inputs], graph, spellings)]),
+        "",
+        "def arguments(feed):",
+        "    return tuple(map(torch.from_numpy, feed.values()))",
+        "",
+        f"DYNAMIC = {[list(map(int, axes)) for axes in graph.inputs.values()]}",
+    ]
+
+
+def _member(name: str, array: Array, text: str) -> str:
+    if is_float(array.dtype):
+        return f"self.{name} = torch.nn.Parameter(torch.tensor({text}), requires_grad=False)"
+    return f"self.register_buffer({name!r}, torch.tensor({text}))"
+
+
+def _tf_function(graph: Graph, arrays: Mapping[str, str], feed: Feed) -> list[str]:
+    header, *statements = _function(graph, "forward", _names(list(graph.inputs)), graph, {})
+    specs = []
+    for name, axes in graph.inputs.items():
+        sizes = [None if axis in axes else size for axis, size in enumerate(feed[name].shape)]
+        specs.append(f"tf.TensorSpec({sizes}, tf.{feed[name].dtype.name}, {name!r})")
+    constants = _indented([f"{name} = tf.constant({text})" for name, text in arrays.items()])
+    return [header, *constants, *statements, "", f"SIGNATURE = [{', '.join(specs)}]"]

@@ -1,0 +1,148 @@
+"""What the oracle lets pass, and what it does not, on graphs in torch's and TensorFlow's own operators."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+
+from graphrift.cases.eager import kinds, source
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import GRAPH_FILE, Graph, Node
+from graphrift.cases.stored import load_case
+from graphrift.fxtext import Ref, Symbol
+from graphrift.ir.types import Invalid
+from graphrift.loaders import fx_loader
+from graphrift.loaders.eager_workers import ask
+from graphrift.loaders.loading import Request
+from graphrift.oracles.compare import Reference
+
+f32 = partial(np.array, dtype=np.float32)
+
+
+@pytest.fixture
+def torch_case(workers, tmp_path):
+    def make(body, **feed):
+        lines = "".join(f"    {line}\n" for line in body.split("; "))
+        (tmp_path / "graph.fx").write_text(f"def forward(self, {', '.join(feed)}):\n{lines}")
+        np.savez(tmp_path / "feed.npz", **feed)
+        return fx_loader.load(Request(tmp_path / "graph.fx", tmp_path / "feed.npz"), workers).case
+
+    return make
+
+
+@pytest.fixture
+def tf_case(workers):
+    def make(op, attributes=(), **feed):
+        node = Node("y", f"tf.raw_ops.{op}", (), {name: Ref(name) for name in feed} | dict(attributes))
+        graph = Graph("tf", dict.fromkeys(feed, ()), [node], ["y"])
+        return EagerCase(graph, [feed], ask(workers, graph, [feed], "outputs"), partial(ask, workers))
+
+    return make
+
+
+def accepts(case, output):
+    expected, *inputs = case.expected()[0]
+    return Reference(case).compare([[np.array(output, expected.dtype), *inputs]]).mismatch is None
+
+
+@pytest.mark.parametrize(
+    ("body", "feed", "right", "wrong"),
+    [
+        ("a = x * 10.0; y = a.floor(); return y", {"x": f32([0.7, 0.25])}, [6, 2], [7, 3]),
+        ("y = x.sum(1); return y", {"x": f32([[1e8, 1, -1e8], [1, 2, 3]])}, [1, 6], [1, 6.01]),
+        ("y = x.long(); return y", {"x": f32([np.nan, 1e30, 2.5])}, [0, 5, 2], [0, 5, 3]),
+        ("a = x.int(); y = a + 1; return y", {"x": f32([np.nan, 2.5])}, [9, 3], [9, 4]),
+        ("y = x.argsort(); return y", {"x": f32([0, 0, -1])}, [2, 1, 0], [0, 1, 2]),
+        ("y = x.argmax(1); return y", {"x": f32([[0, 0, -1]])}, [0], [1]),
+        ("a = x - 3; b = a ** 2; y = b.sqrt(); return y", {"x": f32([1, 2])}, [2, 1], [2, 1.01]),
+        ("y = x.relu(); return y", {"x": f32([np.nan, 1])}, [0, 1], [0, 2]),
+        (
+            "y = x.index_put((i,), u); return y",
+            {"x": f32([0, 0]), "i": np.array([0, 0, 1]), "u": f32([1, 2, 3])},
+            [1, 3],
+            [2, 0],
+        ),
+        (
+            "y = x.index_put((i,), u, True); return y",
+            {"x": f32([0, 0]), "i": np.array([0, 0, 1]), "u": f32([1, 2, 3])},
+            [3, 3],
+            [2, 3],
+        ),
+        (
+            "y = torch.empty_like(x); a = y[:1]; b = a.fill_(4); return y",
+            {"x": f32([1, 2])},
+            [4, 77],
+            [5, 0],
+        ),
+        ("y = x.clone(); v = y[1:]; w = v.mul_(0.1); return y", {"x": f32([1, 2])}, [1, 0.2], [1, 2]),
+    ],
+)
+def test_torch_results_are_open_only_where_rounding_or_the_specification_says(
+    torch_case, body, feed, right, wrong
+):
+    case = torch_case(body, **feed)
+    assert accepts(case, right)
+    assert not accepts(case, wrong)
+
+
+@pytest.mark.parametrize("call", ["torch.rand_like(x)", "torch.nn.functional.dropout(x, 0.01, True)"])
+def test_random_results_do_not_count_as_compared(torch_case, call):
+    case = torch_case(f"a = {call}; y = a + 1; return y", x=f32([1, 2]))
+    comparison = Reference(case).compare([[f32([50, 50]), f32([1, 2])]])
+    assert (comparison.mismatch, comparison.compared) == (None, 0)
+
+
+def test_an_input_that_the_graph_writes_to_is_compared(torch_case):
+    case = torch_case("a = x.add_(1); y = a * 2; return y", x=f32([1, 2]))
+    assert Reference(case).compare([[f32([4, 6]), f32([2, 3])]]).mismatch is None
+    assert Reference(case).compare([[f32([4, 6]), f32([1, 2])]]).mismatch.tensor == 1
+
+
+def test_tensorflow_results_are_open_only_where_the_specification_says(tf_case):
+    indices, updates = np.array([[0], [0], [1]]), f32([1, 2, 3])
+    overwritten = tf_case("TensorScatterUpdate", tensor=f32([0, 0]), indices=indices, updates=updates)
+    assert accepts(overwritten, [1, 3]) and not accepts(overwritten, [2, 4])
+    summed = tf_case("ScatterNd", indices=indices, updates=updates, shape=np.array([2]))
+    assert accepts(summed, [3, 3]) and not accepts(summed, [2, 3])
+    tied = tf_case("ArgMax", input=f32([[0, 0], [0, 1]]), dimension=np.array(1))
+    assert accepts(tied, [1, 1]) and not accepts(tied, [0, 0])
+    cast = tf_case("Cast", {"DstT": Symbol("tf.int8")}, x=f32([300, 3]))
+    assert accepts(cast, [127, 3]) and not accepts(cast, [127, 4])
+
+
+def test_a_stored_case_is_judged_as_the_original_without_a_worker(torch_case):
+    case = torch_case("a = x[..., :2] * 10.0; y = a.floor(); return y", x=f32([0.7, 0.25, 9]))
+    stored = load_case(case.kind, case.files())
+    assert stored.program() == case.program()
+    assert accepts(stored, [6, 2]) and not accepts(stored, [7, 3])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        ["y", "os.getcwd", [], {}],
+        ["y", "torch.ops.aten.from_file.default", ["a"], {}],
+        ["y = 1; z", "torch.relu", [{"ref": "x"}], {}],
+        ["y", "torch.relu", [{"symbol": "torch.load"}], {}],
+        ["y", "torch.relu", [], {"a=1, b": 2}],
+        ["y", "getattr", [{"ref": "x"}, "__class__"], {}],
+    ],
+)
+def test_a_stored_case_cannot_bring_its_own_code(torch_case, node):
+    files = dict(torch_case("y = x.relu(); return y", x=f32([1])).files())
+    files[GRAPH_FILE] = json.dumps(json.loads(files[GRAPH_FILE]) | {"nodes": [node]}).encode()
+    with pytest.raises(Invalid, match=r"not allowed|cannot name"):
+        load_case("native", files)
+
+
+def test_literals_read_back_as_they_were():
+    values = ["a\n'''\"\\\u2028", b"\xff", -float("inf"), 1e-7, (1,), [None, ...], slice(1, None), 1 - 2j]
+    graph = Graph("torch", {}, [Node("y", "torch.cat", (values,))], ["y"])
+    (node,) = Graph.load(graph.files()).nodes
+    assert eval(source.literal(graph, node.args[0], {})) == values
+
+
+def test_an_operator_has_one_name_in_every_spelling():
+    spellings = ["torch.ops.aten.add_.Tensor", "Tensor.add", "operator.add", "tf.raw_ops.AddV2"]
+    assert set(map(kinds.base, spellings)) == {"add"}
