@@ -56,7 +56,7 @@ class FuzzCases:
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not draw.chance(UNSTEERED_SHARE)
         target = Target(route.dialect, self.nodes, route.opsets, symbolic=route.symbolic)
         refused = baseline_refusals(workers, route) if steered else {}
-        if route.lacks and not draw.chance(TIRESOME_SHARE):
+        if route.profile.narrow and not draw.chance(route.profile.beyond):
             refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in route.opsets}
 
         def original(*number: int) -> Case:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from graphrift.ir.types import Dialect
+from graphrift.routes.profile import Profile
 
 # The compiler options of one case. One that is absent has its default.
 Options: TypeAlias = Mapping[str, Any]
@@ -109,8 +110,7 @@ class Route:
     opsets: tuple[int, ...] = (18,)
     symbolic: bool = True
     """Whether it can take a graph with symbolic sizes."""
-    lacks: frozenset[str] = frozenset()
-    """Operators and dtypes that it refuses more often than not. Most of a campaign's cases go without."""
+    profile: Profile = field(default_factory=Profile)
     cost: float = 0.01
     """About how many CPU seconds a case takes. It sizes batches and the effort of triage."""
     packing: Packing | None = None

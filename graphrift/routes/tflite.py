@@ -1,6 +1,8 @@
 """The TensorFlow Lite converter and interpreter."""
 
+from graphrift.ops import REGISTRY
 from graphrift.routes import tensorflow
+from graphrift.routes.profile import Profile
 from graphrift.routes.route import OFF, Options, Route, Stage, option
 
 OPTIONS = {"xnnpack": (True, False)}
@@ -8,8 +10,10 @@ OPTIONS = {"xnnpack": (True, False)}
 LACKS = frozenset({
     "acos", "acosh", "asin", "asinh", "atan", "atanh", "bitwise_and", "bitwise_not", "bitwise_or", "cosh",
     "cumprod", "diagonal", "erf", "fmod", "matmul_integer", "reduce_l2", "shift_left", "sinh", "tan",
-    "bfloat16", "float16", "float64", "int8", "int16", "uint8",
 })  # fmt: skip
+
+# It refuses the rest more often than not.
+PROFILE = Profile(frozenset(REGISTRY) - LACKS, frozenset({"float32", "int64", "int32", "bool"}), beyond=0.15)
 
 NO_BUILTIN = (r"op is neither a custom op nor a flex op", r"ERROR_NEEDS_(?:FLEX|CUSTOM)_OPS")
 
@@ -155,7 +159,7 @@ ROUTES = (
         options=OPTIONS,
         switches=lambda options: tensorflow.named("tflite", ("XNNPACK",)),
         catalogue=lambda options: tensorflow.named("tflite", FUSED),
-        lacks=LACKS,
+        profile=PROFILE,
         builds_on="grappler",
         cost=0.06,
         worker="tensorflow",

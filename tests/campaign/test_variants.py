@@ -95,6 +95,6 @@ def test_most_cases_go_without_what_a_route_lacks(workers):
     def share(name):
         cases = (FuzzCases(0, 6, {"lanes": 1}).make(item, BUILT_IN[name], workers) for item in range(40))
         types = (made.trial.case.graph.types[made.trial.case.graph.nodes[0].inputs[0]] for made in cases)
-        return sum(type_.dtype in BUILT_IN["tflite"].lacks for type_ in types) / 40
+        return sum(type_.dtype not in BUILT_IN["tflite"].profile.dtypes for type_ in types) / 40
 
     assert 0 < share("tflite") < share("grappler") / 2
