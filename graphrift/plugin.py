@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphrift.extensions.sources import standalone
+from graphrift.emit.sources import standalone
 from graphrift.ir.types import DIALECTS, Dialect
 from graphrift.routes import ort, pytorch, tensorflow
 from graphrift.routes.route import OFF, Options, Route, Stage
@@ -50,7 +50,7 @@ def route(
     if any(isinstance(items, str) for items in (unsupported, passes, packages)):
         raise TypeError("unsupported, passes and packages are lists of strings")
     baseline, needed, inputs = _SOURCES[dialect]
-    imports, definitions = standalone(compile, run)
+    _, imports, definitions = standalone(compile, run)
     refusals = tuple(unsupported)
 
     def stages(options: Options) -> tuple[Stage, ...]:

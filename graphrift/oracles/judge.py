@@ -39,7 +39,8 @@ def observe(
 def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """A route's stages, behind the program's own."""
     own = (Stage("frontend", **asdict(step)) for step in program.preparation)
-    return (*own, *(stage for stage in stages if program.files or stage.only_with in program.source))
+    chosen = (s if program.files or s.only_with in program.source else s.otherwise for s in stages)
+    return (*own, *filter(None, chosen))
 
 
 def run_stages(workers: Workers, trial: Trial, stages: Sequence[Stage], *, fresh: bool = False) -> Reply:

@@ -1,10 +1,21 @@
 """ONNX Runtime: a route of its own, and the baseline of every ONNX route."""
 
-import textwrap
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
 
-from graphrift.routes.route import OFF, Baseline, Options, Route, Stage, Stages, option
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from graphrift.routes.route import Baseline, Options, Route, Stage, Stages, option
+from graphrift.routes.stages import Feeds, stage, switched
+
+if TYPE_CHECKING:
+    import onnx
+    import onnx.reference
+    import onnxruntime as ort
 
 PACKAGES = ("onnx", "onnxruntime")
 OPSETS = (18, 18, 17, 17, 13, 14, 15, 16, 18, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28)
@@ -39,68 +50,79 @@ HEADLINES = (
 )
 
 
-# Three default rewrites of quantized models give up as much as a quantization step, on purpose.
-_EXACT = """\
-# Without the rewrites that are lossy by design.
-options.add_session_config_entry("session.disable_double_qdq_remover", "1")
-options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-options.add_session_config_entry("optimization.disable_specified_optimizers", "WeightBiasQuantization")"""
-
-_OPTIONS = """\
-options = ort.SessionOptions()
-options.intra_op_num_threads = 1
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{level}"""
-_SESSION = (
-    "session = ort.InferenceSession(model.SerializeToString(), options, ['CPUExecutionProvider']{more})"
-)
+@stage("optimize", "onnxruntime", headlines=HEADLINES)
+def session_options(*, level: str, prepacking: bool = True) -> None:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
+    if not prepacking:
+        options.add_session_config_entry("session.disable_prepacking", "1")
 
 
-def _stage(name: str, *lines: str, only_with: str = "") -> Stage:
-    imports = ("import onnxruntime as ort",)
-    return Stage(name, "onnxruntime", "\n".join(lines), imports, headlines=HEADLINES, only_with=only_with)
+# Three default rewrites of quantized models give up as much as a quantization step, on purpose. One has no
+# switch but the list of disabled optimizers, and a session's own list replaces one given in its options.
+@stage("optimize", "onnxruntime", headlines=HEADLINES, only_with="DequantizeLinear")
+def _session(model: onnx.ModelProto, options: ort.SessionOptions, *, found: bool, off: list[str]) -> None:
+    if found:
+        "Without the rewrites that are lossy by design."
+        options.add_session_config_entry("session.disable_double_qdq_remover", "1")
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    session = ort.InferenceSession(
+        model.SerializeToString(),
+        options,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=["WeightBiasQuantization", *off] if found else off,
+    )
 
 
-UNOPTIMIZED_SESSION = _stage("compile", _OPTIONS.format(level="DISABLE_ALL"), _SESSION.format(more=""))
+@stage("compile", "onnxruntime", headlines=HEADLINES)
+def _unoptimized(model: onnx.ModelProto) -> None:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
-RUN = Stage(
-    "run", "onnxruntime", "results = [session.run(None, feed) for feed in feeds]", headlines=HEADLINES
-)
 
-# How the output of an optimizer or a converter is run. It refuses nothing: where the baseline has the
-# kernels, one that is missing here was lost by the route.
-UNOPTIMIZED = (UNOPTIMIZED_SESSION, RUN)
+@stage("run", "onnxruntime", headlines=HEADLINES)
+def run(session: ort.InferenceSession, feeds: Feeds) -> None:
+    results = [session.run(None, feed) for feed in feeds]
 
-# Goes before that, for a tool that may drop the inputs that nothing reads.
-FEED_REMAINING = replace(
-    RUN,
-    code="feeds = [{x.name: feed[x.name] for x in model.graph.input if x.name in feed} for feed in feeds]",
-)
 
-BASELINE = Baseline(
-    "ONNX Runtime without optimization",
-    tuple(replace(stage, refusals=REFUSALS) for stage in UNOPTIMIZED),
-)
+@stage("run", "onnxruntime")
+def feed_remaining(model: onnx.ModelProto, feeds: Feeds) -> None:
+    """Goes before the session, for a tool that may drop the inputs that nothing reads."""
+    feeds = [{x.name: feed[x.name] for x in model.graph.input if x.name in feed} for feed in feeds]
 
-REFERENCE = Baseline(
-    "onnx.reference",
-    (
-        Stage(
-            "run",
-            "onnx",
-            "results = [onnx.reference.ReferenceEvaluator(model).run(None, feed) for feed in feeds]",
-            imports=("import onnx.reference",),
-        ),
-    ),
-)
+
+@stage("run", "onnx")
+def _reference(model: onnx.ModelProto, feeds: Feeds) -> None:
+    results = [onnx.reference.ReferenceEvaluator(model).run(None, feed) for feed in feeds]
+
+
+@stage("optimize", "onnx", symptom="invalid-output")
+def _check(model: onnx.ModelProto) -> None:
+    onnx.checker.check_model(model, full_check=True)
+
+
+@stage("frontend", "onnx")
+def infer_shapes(model: onnx.ModelProto) -> None:
+    model = onnx.shape_inference.infer_shapes(model)
 
 
 def checked(system: str, stage: str = "optimize") -> Stage:
     """Holds a tool to having produced a valid model."""
-    code = "onnx.checker.check_model(model, full_check=True)"
-    return Stage(stage, system, code, imports=("import onnx",), symptom="invalid-output")
+    return replace(_check(), name=stage, system=system)
 
 
-INFER_SHAPES = Stage("frontend", "onnx", "model = onnx.shape_inference.infer_shapes(model)", ("import onnx",))
+# How the output of an optimizer or a converter is run. It refuses nothing: where the baseline has the
+# kernels, one that is missing here was lost by the route.
+UNOPTIMIZED = (_unoptimized(), run())
+BASELINE = Baseline(
+    "ONNX Runtime without optimization", tuple(replace(step, refusals=REFUSALS) for step in UNOPTIMIZED)
+)
+REFERENCE = Baseline("onnx.reference", (_reference(),))
+UNOPTIMIZED_SESSION, RUN = UNOPTIMIZED
+FEED_REMAINING, INFER_SHAPES = feed_remaining(), infer_shapes()
 
 
 def onnx_route(
@@ -121,20 +143,13 @@ def onnx_route(
     )
 
 
-def _level(options: Options) -> str:
-    return f"ENABLE_{option(options, OPTIONS, 'level')}"
+def _options(options: Options) -> Stage:
+    level, prepacking = (option(options, OPTIONS, name) for name in ("level", "prepacking"))
+    return session_options(level=f"ENABLE_{level}", prepacking=prepacking)
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    settings = [_OPTIONS.format(level=_level(options))]
-    if not option(options, OPTIONS, "prepacking"):
-        settings.append("options.add_session_config_entry('session.disable_prepacking', '1')")
-    return (
-        _stage("optimize", *settings),
-        _stage("optimize", _EXACT, only_with="DequantizeLinear"),
-        _stage("optimize", _SESSION.format(more=", disabled_optimizers=OFF" if OFF in options else "")),
-        RUN,
-    )
+    return _options(options), _session(off=switched(options)), run()
 
 
 # The rules inside the rule-based transformers. ONNX Runtime neither lists nor logs them, and ignores a name
@@ -147,68 +162,54 @@ RULES = (
     "ClipQuantRewrite", "ReluQuantRewrite",
 )  # fmt: skip
 
-_LOG = f"""\
-RULES = {list(RULES)!r}
 
-def transformers(model, level, off=()):
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, "ORT_" + level)
+def transformers(model: onnx.ModelProto, options: ort.SessionOptions, off: Sequence[str] = ()) -> list[Any]:
+    """Each one that a session runs, and "1" if it changed the model."""
     options.log_severity_level = 1
-{textwrap.indent(_EXACT, "    ")}
+    options.add_session_config_entry("session.disable_double_qdq_remover", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     with tempfile.TemporaryFile() as log:
         stderr = os.dup(2)
         os.dup2(log.fileno(), 2)
         try:
-            providers = ["CPUExecutionProvider"]
-            ort.InferenceSession(model.SerializeToString(), options, providers, disabled_optimizers=list(off))
+            providers, off = ["CPUExecutionProvider"], ["WeightBiasQuantization", *off]
+            ort.InferenceSession(model.SerializeToString(), options, providers, disabled_optimizers=off)
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
         log.seek(0)
-        return re.findall(r"GraphTransformer (\\w+) modified: (\\d)", log.read().decode(errors="replace"))
+        return re.findall(r"GraphTransformer (\w+) modified: (\d)", log.read().decode(errors="replace"))
 
-def modifiers(model, level, off=()):
-    return [name for name, modified in transformers(model, level, off) if modified == "1"]
 
-def is_rule_based(name):
+def is_rule_based(name: str) -> bool:
     return name.endswith("RuleBasedTransformer")
 
-def active_rules(model, level, rules):
-    others = [rule for rule in RULES if rule not in rules]
-    if not any(map(is_rule_based, modifiers(model, level, others))):
-        return []
-    if len(rules) == 1:
-        return rules
-    halves = rules[: len(rules) // 2], rules[len(rules) // 2 :]
-    return [rule for half in halves for rule in active_rules(model, level, half)]
-"""
+
+@stage("optimize", "onnxruntime", bookkeeping=True)
+def _passes(model: onnx.ModelProto, options: ort.SessionOptions) -> None:
+    def modifiers(off: Sequence[str] = ()) -> list[str]:
+        return [name for name, modified in transformers(model, options, off) if modified == "1"]
+
+    def active(rules: Sequence[str]) -> Sequence[str]:
+        if not any(map(is_rule_based, modifiers([rule for rule in RULES if rule not in rules]))):
+            return []
+        half = len(rules) // 2
+        return [*active(rules[:half]), *active(rules[half:])] if half else rules
+
+    fired = modifiers()
+    if any(map(is_rule_based, fired)):
+        fired += active(RULES)
 
 
-def _from_the_log(code: str) -> tuple[Stage, ...]:
-    imports = ("import os", "import re", "import tempfile", "import onnx", "import onnxruntime as ort")
-    return (Stage("optimize", "onnxruntime", code, imports, _LOG, bookkeeping=True),)
-
-
-def _passes(options: Options) -> tuple[Stage, ...]:
-    return _from_the_log(
-        f"fired = modifiers(model, {_level(options)!r})\n"
-        "if any(map(is_rule_based, fired)):\n"
-        f"    fired += active_rules(model, {_level(options)!r}, RULES)"
-    )
-
-
-def _switches(options: Options) -> tuple[Stage, ...]:
+@stage("optimize", "onnxruntime", bookkeeping=True)
+def _switches(options: ort.SessionOptions) -> None:
     """Asked of a trivial model, since the case may crash the session.
 
     Blame prefers later names, so a rule comes after the transformer that holds it.
     """
     trivial = '<ir_version: 8, opset_import: ["" : 18]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
-    return _from_the_log(
-        f"log = transformers(onnx.parser.parse_model({trivial!r}), {_level(options)!r})\n"
-        "names = [name for name, _ in log]\n"
-        "fired = list(dict.fromkeys([*filter(is_rule_based, names), *RULES, *names]))"
-    )
+    names = [name for name, _ in transformers(onnx.parser.parse_model(trivial), options)]
+    fired = list(dict.fromkeys([*filter(is_rule_based, names), *RULES, *names]))
 
 
 ROUTES = (
@@ -218,8 +219,8 @@ ROUTES = (
         "ONNX Runtime's graph optimizers and CPU kernels",
         _stages,
         options=OPTIONS,
-        passes=_passes,
-        switches=_switches,
-        catalogue=_switches,
+        passes=lambda options: (_options(options), _passes()),
+        switches=lambda options: (_options(options), _switches()),
+        catalogue=lambda options: (_options(options), _switches()),
     ),
 )

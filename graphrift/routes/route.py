@@ -48,6 +48,8 @@ class Stage:
     """What an exception here means: `invalid-output` in a stage that checks another one's work."""
     only_with: str = ""
     """The stage is left out for a model whose text lacks this, which keeps most repros short."""
+    otherwise: "Stage | None" = None
+    """What takes its place then."""
     bookkeeping: bool = False
     """The stage only observes, so a repro leaves it out and its failure is graphrift's own."""
 
