@@ -22,6 +22,10 @@ DTYPES = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "in
 ITEM = "item"
 """The operator that takes one of a node's several results. It does not count as a node."""
 
+LEAF = "Tensor.requires_grad_"
+GRADIENT = "torch.autograd.grad"
+"""With `LEAF`, the two calls that make a graph a training step."""
+
 GRAPH_FILE = "case.json"
 WEIGHTS_FILE = "case.weights.npz"
 
@@ -40,6 +44,10 @@ class Node:
     op: str
     args: tuple[Argument, ...] = ()
     kwargs: Mapping[str, Argument] = field(default_factory=dict)
+    outside: bool = False
+    """The caller makes this view of an input, so that the model is handed a strided tensor."""
+    error: float = 0.0
+    """How far the operator's own tests let it be off, relatively or near zero. Infinite if any result does."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
@@ -47,7 +55,7 @@ class Node:
 
     def mapped(self, change: Callable[[Argument], Argument]) -> Node:
         kwargs = {key: map_leaves(value, change) for key, value in self.kwargs.items()}
-        return Node(self.name, self.op, tuple(map_leaves(arg, change) for arg in self.args), kwargs)
+        return replace(self, args=map_leaves(tuple(self.args), change), kwargs=kwargs)
 
     def substituted(self, values: Mapping[str, Argument]) -> Node:
         if not any(name in values for name in self.reads):
@@ -145,6 +153,8 @@ def _to_json(graph: Graph) -> dict[str, Any]:
         "dialect": graph.dialect,
         "inputs": graph.inputs,
         "nodes": nodes,
+        "outside": [node.name for node in graph.nodes if node.outside],
+        "errors": {node.name: node.error for node in graph.nodes if node.error},
         "outputs": graph.outputs,
         "bodies": {name: _to_json(body) for name, body in graph.bodies.items()},
         "regions": graph.regions,
@@ -152,8 +162,16 @@ def _to_json(graph: Graph) -> dict[str, Any]:
 
 
 def _from_json(form: Mapping[str, Any]) -> Graph:
+    outside, errors = set(form.get("outside", ())), form.get("errors", {})
     nodes = [
-        Node(name, op, tuple(_decode(args)), {key: _decode(value) for key, value in kwargs.items()})
+        Node(
+            name,
+            op,
+            tuple(_decode(args)),
+            {key: _decode(value) for key, value in kwargs.items()},
+            name in outside,
+            float(errors.get(name, 0)),
+        )
         for name, op, args, kwargs in form["nodes"]
     ]
     bodies = {name: _from_json(body) for name, body in form["bodies"].items()}

@@ -4,10 +4,11 @@ import keyword
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from graphrift.cases.case import Feed
-from graphrift.cases.eager import kinds
-from graphrift.cases.eager.graph import ITEM, RESERVED, Graph, Node, pack
+from graphrift.cases.eager import kinds, torch_calls
+from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, RESERVED, Graph, Node, pack
 from graphrift.emit.literals import numpy_array
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Argument, Ref, Symbol
@@ -18,10 +19,10 @@ INLINE_CONSTANTS = 40
 WEIGHTS = "weights.npz"
 
 METHOD = "Tensor."
-ATTRIBUTES = ("shape", "ndim", "dtype", "device", "T", "mT", "data")
+ATTRIBUTES = ("shape", "ndim", "dtype", "device", "T", "mT", "H", "mH", "real", "imag", "data")
 _NAMESPACES = (
     *("torch", "torch.nn.functional", "torch.functional", "torch._C._nn", "torch.special", "torch.linalg"),
-    *("Tensor", "operator", "math"),
+    *("torch.fft", "Tensor", "operator", "math"),
 )
 _ATEN = re.compile(r"torch\.ops\.(aten|prims)\.\w+(\.\w+)?", re.ASCII)
 _TF_OP = re.compile(r"tf\.raw_ops\.[A-Z]\w*", re.ASCII)
@@ -47,7 +48,8 @@ def is_listed(op: str) -> bool:
     """Whether printed text may call this torch operator."""
     namespace, _, name = op.rpartition(".")
     known = _ATEN.fullmatch(op) or (namespace in _NAMESPACES and re.fullmatch(r"\w+", name, re.ASCII))
-    return op in (ITEM, "getattr", "cond") or (bool(known) and kinds.base(op) in kinds.LISTED)
+    listed = kinds.base(op) in kinds.LISTED or kinds.own_name(op).removesuffix("_") in torch_calls.NAMES
+    return op in (ITEM, "getattr", "cond", GRADIENT) or (bool(known) and listed)
 
 
 def is_allowed(op: str) -> bool:
@@ -177,16 +179,41 @@ def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
     members = {name: name if re.search(r"^[pbc]_|\d$", name) else f"c_{name}_" for name in arrays}
     state = [_member(members[name], graph.constants[name], text) for name, text in arrays.items()]
     start = ["def __init__(self):", *_indented(["super().__init__()", *state]), ""] if state else []
-    inputs = _names(list(graph.inputs))
+    outside, passed = _callers_part(graph)
+    inner = replace(graph, nodes=[node for node in graph.nodes if node.name not in outside])
     spellings = {name: f"self.{member}" for name, member in members.items()}
     return [
         "class Model(torch.nn.Module):",
-        *_indented([*start, *_function(graph, "forward", ["self", *inputs], graph, spellings)]),
+        *_indented([*start, *_function(graph, "forward", ["self", *_names(list(passed))], inner, spellings)]),
         "",
         "def arguments(feed):",
-        "    return tuple(map(torch.from_numpy, feed.values()))",
+        *_indented(_arguments(graph, list(outside.values()), list(passed))),
         "",
-        f"DYNAMIC = {[list(map(int, axes)) for axes in graph.inputs.values()]}",
+        f"DYNAMIC = {[list(map(int, axes)) for axes in passed.values()]}",
+    ]
+
+
+def _callers_part(graph: Graph) -> tuple[dict[str, Node], dict[str, Sequence[int]]]:
+    """The nodes that run ahead of the model, and the model's arguments with their dynamic axes."""
+    outside, axes = {}, dict(graph.inputs)
+    for node in graph.nodes:
+        # Which axes of a view are dynamic is not recorded, so such a view is left to the model.
+        ready = all(name in axes and (node.op == LEAF or not axes[name]) for name in node.reads)
+        if node.outside and node.reads and ready:
+            outside[node.name], axes[node.name] = node, axes[node.reads[0]]
+    read = {name for node in graph.nodes if node.name not in outside for name in node.reads}
+    spent = {name for node in outside.values() for name in node.reads} - read.union(graph.outputs)
+    return outside, {name: dynamic for name, dynamic in axes.items() if name not in spent}
+
+
+def _arguments(graph: Graph, outside: Sequence[Node], passed: Sequence[str]) -> list[str]:
+    tensors = "map(torch.from_numpy, feed.values())"
+    if not outside:
+        return [f"return tuple({tensors})"]
+    return [
+        f"{literal(graph, tuple(map(Ref, graph.inputs)), {})} = {tensors}",
+        *(f"{identifier(node.name)} = {expression(graph, node)}" for node in outside),
+        f"return {literal(graph, tuple(map(Ref, passed)), {})}",
     ]
 
 
