@@ -15,10 +15,10 @@ from graphrift.cases.eager.case import EagerCase, Rows
 from graphrift.cases.eager.graph import DTYPES, Graph
 from graphrift.ir.types import Invalid, TensorType
 from graphrift.loaders import eager_inputs
-from graphrift.loaders.eager_workers import ask
 from graphrift.loaders.inputs import read_feeds, require_shape
 from graphrift.loaders.loading import FileError, Loaded, Request
 from graphrift.loaders.made_inputs import STYLES, Shapes
+from graphrift.oracles.eager import ask
 from graphrift.runner.workers import Workers
 
 FEEDS = 3

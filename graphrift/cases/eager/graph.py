@@ -47,7 +47,7 @@ class Node:
     outside: bool = False
     """The caller makes this view of an input, so that the model is handed a strided tensor."""
     error: float = 0.0
-    """How far the operator's own tests let it be off, relatively or near zero. Infinite if any result does."""
+    """How far the operator's own tests let it be off, relatively or near zero. It may be infinite."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

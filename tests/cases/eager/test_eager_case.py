@@ -13,9 +13,9 @@ from graphrift.cases.stored import load_case
 from graphrift.fxtext import Ref, Symbol
 from graphrift.ir.types import Invalid
 from graphrift.loaders import fx_loader
-from graphrift.loaders.eager_workers import ask
 from graphrift.loaders.loading import Request
 from graphrift.oracles.compare import Reference
+from graphrift.oracles.eager import ask
 
 f32 = partial(np.array, dtype=np.float32)
 
