@@ -5,8 +5,8 @@ seed=$(date -u +%Y%m%d)
 out=reports/${TOX_ENV_NAME:-nightly}-$seed
 
 status=0
-if compgen -G 'graphrift-known/*/finding.json' > /dev/null; then
-    graphrift replay graphrift-known --out "$out" --exit-zero || status=$?
+if compgen -G 'suites/known/*/finding.json' > /dev/null; then
+    graphrift replay suites/known --out "$out" --exit-zero || status=$?
 fi
 graphrift fuzz --seed "$seed" --time 2h --out "$out" "$@"
 exit "$status"

@@ -34,7 +34,7 @@ def page(text: str, known: Sequence[Known]) -> str:
     parts = [table(["System", "Bugs", "Silent", "With a report"], [*counts, _counts("All", bugs)])]
     for system, group in (groups | {"Limitations": limits} if limits else groups).items():
         ordered = sorted(group, key=lambda bug: (bug.signature.symptom not in SILENT, bug.reason))
-        headings = ["Pass", "Symptom", "What goes wrong", "Repro", "Upstream"]
+        headings = ["Pass", "Symptom", "What goes wrong", "Case", "Upstream"]
         parts += [f"## {system}", table(headings, [_row(bug, known) for bug in ordered])]
     return f"{text[: text.index(MARK)]}{MARK}\n" + "\n\n".join(parts) + "\n"
 
@@ -50,7 +50,7 @@ def _row(bug: Known, known: Sequence[Known]) -> list[str]:
         ", ".join(map(code, bug.signature.blame)) or f"({bug.signature.stage})",
         bug.signature.symptom.replace("-", " "),
         one_line(bug.reason.removeprefix(LIMITATION)),
-        ", ".join(f"[{one.id.split('-')[-1]}](../{DEFAULT_FILE.stem}/{one.id}/repro.py)" for one in examples),
+        ", ".join(f"[{one.id.split('-')[-1]}](../{one.repro.relative_to(ROOT)})" for one in examples),
         f"[#{bug.upstream.rstrip('/').split('/')[-1]}]({bug.upstream})"
         if bug.upstream
         else "no report found",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from graphrift.reports.derived import whole_files
 from graphrift.triage.known import DEFAULT_FILE, load_known
 from graphrift.triage.store import read_case, read_finding
 
@@ -24,11 +25,13 @@ def test_each_entry_matches_its_own_example_which_opens(known):
     for entry in known:
         assert read_finding(entry.repro).signature == entry.signature
         assert read_case(entry.repro).feeds
-        ast.parse((entry.repro / "repro.py").read_bytes())
+        files = whole_files(entry.repro)
+        ast.parse(files["repro.py"])
+        assert files["issue.md"].startswith(b"# ")
 
 
 def test_no_example_is_without_an_entry(known):
-    assert {path.parent for path in (ROOT / DEFAULT_FILE.stem).glob("*/finding.json")} == {
+    assert {path.parent for path in (ROOT / "suites/known").glob("*/finding.json")} == {
         entry.repro for entry in known
     }
 

@@ -64,8 +64,8 @@ jobs:
       - name: Look for known findings that are fixed
         if: >-
           !cancelled() && matrix.frameworks == 'newest' && startsWith(matrix.shard, '1/')
-          && hashFiles('graphrift-known/*/finding.json') != ''
-        run: graphrift replay graphrift-known --out reports/shard --exit-zero
+          && hashFiles('suites/known/*/finding.json') != ''
+        run: graphrift replay suites/known --out reports/shard --exit-zero
       - uses: actions/upload-artifact@v4
         if: always()
         with:

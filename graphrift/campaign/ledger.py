@@ -9,11 +9,12 @@ from typing import TypeGuard
 
 from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.errors import UsageError
+from graphrift.reports.derived import whole_files
 from graphrift.reports.summary import Run, Tally
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known
 from graphrift.triage.signature import Signature
-from graphrift.triage.store import Store, read_files, read_finding
+from graphrift.triage.store import Store, read_finding
 
 # More than this share of a route's cases lost to our own errors makes the run a failure.
 TOLERATED_HARNESS_ERRORS = 0.01
@@ -54,7 +55,7 @@ class Ledger:
             found_at=datetime.now(UTC).isoformat(timespec="seconds"),
             found_after=self.run.routes[route].seconds,
         )
-        return self.store.add(replace(finding, id=finding.signature.id), read_files(example))
+        return self.store.add(replace(finding, id=finding.signature.id), whole_files(example))
 
     def record(self, batch: Batch, result: BatchResult) -> int:
         """Returns how many bugs are news."""

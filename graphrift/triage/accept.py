@@ -9,9 +9,12 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+import tomlkit
+from tomlkit.items import InlineTable
+
 from graphrift.errors import UsageError
 from graphrift.triage.finding import Finding
-from graphrift.triage.folders import exclusively
+from graphrift.triage.folders import exclusively, is_run
 from graphrift.triage.known import FORMAT, Known, entry_for, parse_known, read_text
 from graphrift.triage.store import RECORD, json_bytes, read_files, read_finding
 
@@ -78,13 +81,22 @@ def _append(findings: Mapping[Path, Finding], path: Path, reason: str, upstream:
 
 def _free_folder(path: Path, finding: Finding, known: Sequence[Known]) -> Path:
     """Relative to the file. A folder that is there already may hold someone's edits."""
-    home = Path(path.stem if path.suffix else f"{path.name}-repros")
+    home = _home(path, known)
     stem = re.sub(r"[^\w-]+", "-", finding.id)
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     taken = {entry.id for entry in known}
     return next(
         home / name for name in names if name not in taken and not (path.parent / home / name).exists()
     )
+
+
+def _home(path: Path, known: Sequence[Known]) -> Path:
+    """Where all of the file's examples are kept, if that is one folder below it. Otherwise its namesake."""
+    homes = {entry.repro.parent.resolve() for entry in known if entry.repro}
+    base = path.parent.resolve()
+    if len(homes) == 1 and base in (home := homes.pop()).parents and not is_run(home.parent):
+        return home.relative_to(base)
+    return Path(path.stem if path.suffix else f"{path.name}-repros")
 
 
 def _replace(path: Path, content: bytes) -> None:
@@ -115,20 +127,14 @@ def _entry(finding: Finding, reason: str, upstream: str, repro: Path) -> str:
         "versions": finding.versions,
         "repro": repro.as_posix(),
     }
-    return "\n[[finding]]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in values.items())
+    table = tomlkit.table()
+    for key, value in values.items():
+        table[key] = _inline(value) if isinstance(value, Mapping) else value
+    # A lone surrogate, which a file name that is not UTF-8 leaves in text, has no spelling in TOML.
+    return f"\n[[finding]]\n{table.as_string()}".encode(errors="replace").decode()
 
 
-def _toml(value: int | str | Sequence[str] | Mapping[str, str]) -> str:
-    if isinstance(value, int):
-        return str(value)
-    if isinstance(value, str):
-        return '"' + "".join(map(_character, value.encode(errors="replace").decode())) + '"'
-    if isinstance(value, Mapping):
-        keys = (key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key) for key in value)
-        return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in zip(keys, value.values())) + " }"
-    return f"[{', '.join(map(_toml, value))}]"
-
-
-def _character(character: str) -> str:
-    escapes = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
-    return escapes.get(character) or (character if character.isprintable() else f"\\U{ord(character):08x}")
+def _inline(mapping: Mapping[str, str]) -> InlineTable:
+    table = tomlkit.inline_table()
+    table.update(mapping)
+    return table

@@ -136,7 +136,7 @@ class Store:
     def write(self, name: str, content: bytes) -> None:
         """Replace one file of the folder in a single step. The lock must be held."""
         path = self.root / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         staged = self._staging / f"file-{os.getpid()}"
         try:
             staged.write_bytes(content)
