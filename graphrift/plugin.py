@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphrift.emit.sources import standalone
-from graphrift.ir.types import DIALECTS, Dialect
+from graphrift.ir.types import Dialect
 from graphrift.routes import ort, pytorch, tensorflow
 from graphrift.routes.route import OFF, Options, Route, Stage
 
 __all__ = ["Route", "route"]
 
-# For each source: its baseline, what that needs, and a feed as the compiler's functions get it.
+# For each source: its baseline and second opinion, their packages, and a feed as the functions get it.
 _SOURCES = {
-    "onnx": (ort.BASELINE, ort.PACKAGES, "feed"),
-    "torch": (pytorch.BASELINE, ("torch",), "arguments(feed)"),
-    "tf": (tensorflow.BASELINE, tensorflow.PACKAGES, "list(feed.values())"),
+    "onnx": (ort.BASELINE, ort.REFERENCE, ort.PACKAGES, "feed"),
+    "torch": (pytorch.BASELINE, None, ("torch",), "arguments(feed)"),
+    "tf": (tensorflow.BASELINE, None, tensorflow.PACKAGES, "list(feed.values())"),
 }
 
 
@@ -41,15 +41,15 @@ def route(
     With `passes`, `compile` also gets `off`, a list of those to leave out, and findings name the guilty one.
     `packages` are distributions whose versions a finding records. `timeout` is in seconds a case.
     """
-    if dialect not in DIALECTS:
-        raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+    if dialect not in _SOURCES:
+        raise ValueError(f"dialect must be one of {', '.join(_SOURCES)}, not {dialect!r}")
     if not name or not all(character.isalnum() or character in "-_." for character in name):
         raise ValueError(
             f"a route's name has only letters, digits, dots, dashes and underscores, unlike {name!r}"
         )
     if any(isinstance(items, str) for items in (unsupported, passes, packages)):
         raise TypeError("unsupported, passes and packages are lists of strings")
-    baseline, needed, inputs = _SOURCES[dialect]
+    baseline, second_opinion, needed, inputs = _SOURCES[dialect]
     _, imports, definitions = standalone(compile, run)
     refusals = tuple(unsupported)
 
@@ -73,7 +73,7 @@ def route(
         baseline,
         (*needed, *packages),
         switches=(lambda options: (listing,)) if passes else None,
-        second_opinion=ort.REFERENCE if dialect == "onnx" else None,
+        second_opinion=second_opinion,
         opsets=tuple(opsets),
         timeout=timeout,
         external=True,

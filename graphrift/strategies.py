@@ -9,9 +9,10 @@ except ImportError as error:
     raise ImportError('graphrift.strategies needs Hypothesis: pip install "graphrift[strategies]"') from error
 
 from graphrift.cases.case import Case
+from graphrift.emit import DIALECTS
 from graphrift.generators import GENERATORS, Generator
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS, Dialect, Invalid, require
+from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.ops.choices import Choices
 
 __all__ = ["graphs"]

@@ -12,7 +12,8 @@ from graphrift.cases.evaluate import run
 from graphrift.cases.graph_edits import Draft
 from graphrift.cases.noise import Noise
 from graphrift.cases.trace import Trace
-from graphrift.emit import WRITERS, OnnxWriter
+from graphrift.emit import DIALECTS
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
@@ -35,7 +36,9 @@ class GraphCase:
     def of(cls, trace: Trace, outputs: Sequence[str]) -> "GraphCase":
         graph = trace.graph(outputs)
         require(graph.outputs and graph.nodes, "the graph computes nothing")
-        require(graph.inputs or trace.dialect == "onnx", "a function without arguments is not compiled")
+        require(
+            graph.inputs or DIALECTS[trace.dialect].onnx_model, "a function without arguments is not compiled"
+        )
         # NumPy has no bfloat16 that every framework exchanges, so it exists only between casts.
         edge = (*graph.inputs, *graph.outputs)
         require(all(graph.types[name].dtype != "bfloat16" for name in edge), "bfloat16 at the graph's edge")
@@ -80,7 +83,7 @@ class GraphCase:
 
     @cached_property
     def _program(self) -> Program:
-        return WRITERS[self.dialect].program(self.graph)
+        return DIALECTS[self.dialect].writer.program(self.graph)
 
     def program(self) -> Program:
         return self._program
@@ -98,7 +101,7 @@ class GraphCase:
             return next(filter(fails, self._valid(drafts(self.draft, suspect))), None)
 
         passes = [partial(first_failing, drafts) for drafts in graph_reductions.PASSES]
-        return [*passes, self._as_onnx_model] if self.dialect == "onnx" else passes
+        return [*passes, self._as_onnx_model] if DIALECTS[self.dialect].onnx_model else passes
 
     def _as_onnx_model(self, fails: Fails) -> Case | None:
         """One of our operators may be several ONNX nodes. Reduction goes on among those, so that a bug in

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.cases.evaluate import bind, compute
-from graphrift.emit import WRITERS
+from graphrift.emit import DIALECTS
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import Array, Dialect, Invalid, TensorType, require, type_of
 from graphrift.ops import REGISTRY, Alias, Op
@@ -34,6 +34,7 @@ def _takes_operands(op: Op, types: Sequence[TensorType | None]) -> bool:
 class Trace:
     def __init__(self, dialect: Dialect, style: Mapping[str, Any], bindings: int) -> None:
         self.dialect = dialect
+        self.aliasing = DIALECTS[dialect].aliasing
         self.style = style
         self.feeds: list[dict[str, Array]] = [{} for _ in range(bindings)]
         self.constants: dict[str, Array] = {}
@@ -41,7 +42,7 @@ class Trace:
         self.types: dict[str, TensorType] = {}
         self.data: dict[str, tuple[Array, ...]] = {}
         self.symbols: dict[str, tuple[int, ...]] = {}
-        self._speller = WRITERS[dialect](self.types, self.constants, style)
+        self._speller = DIALECTS[dialect].writer(self.types, self.constants, style)
         self._speller.data = self.data
         self._outside: set[str] = set()
         self._storage: dict[str, str] = {}
@@ -60,7 +61,7 @@ class Trace:
         """Check a graph and infer its types anew. Only the inputs' entries of `graph.types` are read.
 
         `before` is a valid graph with its values, of which this one is an edit. What the edit cannot have
-        affected is taken from there, except in torch graphs, whose values are written to.
+        affected is taken from there, except where values can be written to.
         """
         trace = cls(dialect, graph.style, len(feeds))
         for name in graph.inputs:
@@ -68,7 +69,7 @@ class Trace:
         for name, array in graph.constants.items():
             trace.add_constant(name, array)
         old, values = before or (graph, {})
-        reusable = before and dialect != "torch" and old.style == graph.style
+        reusable = before and not trace.aliasing and old.style == graph.style
         old_nodes = set(map(id, old.nodes)) if reusable else set()
         same = {name for name in trace.types if old_nodes and trace._has_leaf_of(old, values, name)}
         for node in graph.nodes:
@@ -100,9 +101,7 @@ class Trace:
         for feed, array in zip(self.feeds, arrays, strict=True):
             feed[name] = array
         self.types[name] = type_
-        self.data[name] = (
-            tuple(array.copy() for array in arrays) if self.dialect == "torch" else tuple(arrays)
-        )
+        self.data[name] = tuple(array.copy() for array in arrays) if self.aliasing else tuple(arrays)
         self._outside.add(name)
 
     def add_constant(self, name: str, array: Array) -> None:
@@ -150,10 +149,7 @@ class Trace:
             for name in node.outputs:
                 del self.types[name]
             raise
-        bound = [
-            bind(node, arrays, computed, self.dialect == "torch")
-            for arrays, computed in zip(operands, results)
-        ]
+        bound = [bind(node, arrays, computed, self.aliasing) for arrays, computed in zip(operands, results)]
         self.data.update(zip(node.outputs, zip(*bound)))
         self.nodes.append(node if node.spelling == spelling else replace(node, spelling=spelling))
         self._track_memory(node)
@@ -180,7 +176,7 @@ class Trace:
     def _check_memory(self, node: Node) -> None:
         alias = REGISTRY[node.op].alias
         if node.outside:
-            require(self.dialect == "torch" and alias is Alias.VIEW, "only a torch view can be outside")
+            require(self.aliasing and alias is Alias.VIEW, "only a view can be outside")
             require(self._outside.issuperset(filter(None, node.inputs)), "the caller has no such value")
         if alias is Alias.WRITES:
             target, *sources = (name for name in node.inputs if name)

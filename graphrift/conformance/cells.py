@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrift.cases.generated import GraphCase
+from graphrift.emit import DIALECTS
 from graphrift.generators.builder import Builder, Target
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import FLOATS, Dialect, Dim, Invalid, require
@@ -179,7 +180,7 @@ def cells_of(operator: str, dialect: Dialect) -> Sequence[Cell]:
     names = [
         name
         for name, feature in FEATURES.items()
-        if feature.possible(op) and (dialect == "onnx" or not feature.opset)
+        if feature.possible(op) and (DIALECTS[dialect].onnx_model or not feature.opset)
     ]
     return [
         Cell(operator, dtype, name)
@@ -203,7 +204,7 @@ def exists(operator: str, dtype: str, dialect: Dialect) -> bool:
 
 @cache
 def _usual_opset(operator: str, dtype: str, dialect: Dialect) -> int | None:
-    opsets = (DEFAULT_OPSET, max(OPSETS)) if dialect == "onnx" else (DEFAULT_OPSET,)
+    opsets = (DEFAULT_OPSET, max(OPSETS)) if DIALECTS[dialect].onnx_model else (DEFAULT_OPSET,)
     return next((opset for opset in opsets if _search(Cell(operator, dtype, "plain"), dialect, opset)), None)
 
 

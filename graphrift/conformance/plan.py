@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from graphrift.conformance.cells import Cell, cells_of, exists
 from graphrift.conformance.node_tests import NodeTest, node_test_modules, node_tests
+from graphrift.emit import DIALECTS
 from graphrift.errors import UsageError
 from graphrift.ops import REGISTRY
 from graphrift.routes.route import Route
@@ -60,7 +61,8 @@ class Plan:
         return [*self._sample(spelled, route, count), *lacking]
 
     def node_test_operators(self, route: Route) -> list[str]:
-        return self._among(list(node_test_modules())) if self.node_tests and route.dialect == "onnx" else []
+        wanted = self.node_tests and DIALECTS[route.dialect].onnx_model
+        return self._among(list(node_test_modules())) if wanted else []
 
     def _node_tests(self, route: Route) -> list[Item]:
         groups = [self._matching(node_tests(name)) for name in self.node_test_operators(route)]

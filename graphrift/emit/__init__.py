@@ -1,9 +1,9 @@
-"""Graphs as source text: ONNX's text format, torch and TensorFlow."""
+"""Graphs and functions as source text. A module here that defines `DIALECT` adds it to the registry."""
 
-from graphrift.emit.onnx_text import OnnxWriter
-from graphrift.emit.tf_source import TfWriter
-from graphrift.emit.torch_source import TorchWriter
-from graphrift.emit.writer import Writer
-from graphrift.ir.types import Dialect
+import importlib
+import pkgutil
 
-WRITERS: dict[Dialect, type[Writer]] = {"onnx": OnnxWriter, "torch": TorchWriter, "tf": TfWriter}
+from graphrift.emit.dialect import Dialect
+
+_MODULES = (importlib.import_module(f"{__name__}.{info.name}") for info in pkgutil.iter_modules(__path__))
+DIALECTS: dict[str, Dialect] = {m.DIALECT.name: m.DIALECT for m in _MODULES if hasattr(m, "DIALECT")}

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import shortest
 from graphrift.emit.program import Program
 from graphrift.emit.writer import NodeSite, Writer, indented
 from graphrift.ir.graph import DEFAULT_OPSET, Graph
 from graphrift.ir.types import Array, Invalid, TensorType, is_float, type_of
+from graphrift.ops.choices import Choices
 
 # Each dtype's name in the text format, and its number in TensorProto.
 ELEMENTS = {
@@ -124,6 +126,20 @@ class OnnxWriter(Writer):
                     raise Invalid(f"{op} has no attribute {name} in this opset")
                 written.append(_attribute(name, value))
         return f"{op}{'<' + ', '.join(written) + '>' if written else ''}({', '.join(names)})"
+
+
+def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:
+    style: dict[str, Any] = {}
+    if (opset := draw.choice(opsets)) != DEFAULT_OPSET:
+        style["opset"] = opset
+    if draw.chance(0.2):
+        style["constants"] = "inline"
+    if draw.chance(0.3):
+        style["exported"] = True
+    return style
+
+
+DIALECT = Dialect(OnnxWriter, _style, onnx_model=True, shifts=("uint8",))
 
 
 class _Schema(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import python_numbers
 from graphrift.emit.program import Program
 from graphrift.emit.writer import PythonWriter, indented
@@ -47,3 +48,6 @@ class TfWriter(PythonWriter):
 
     def body_result(self, graph: Graph, outputs: Sequence[str]) -> str:
         return f"[{', '.join(outputs)}]"
+
+
+DIALECT = Dialect(TfWriter, shape_operands=True)

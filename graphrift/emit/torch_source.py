@@ -1,13 +1,16 @@
 """Graphs as torch modules."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import python_numbers
 from graphrift.emit.program import Program
 from graphrift.emit.writer import PythonWriter, indented
 from graphrift.ir.graph import Graph
 from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.ops import REGISTRY, Alias
+from graphrift.ops.choices import Choices
 
 
 class TorchWriter(PythonWriter):
@@ -84,6 +87,13 @@ class TorchWriter(PythonWriter):
             results.append(name if name in fresh else f"{name}.clone(memory_format=torch.contiguous_format)")
             fresh.discard(name)
         return _tuple(results)
+
+
+def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:
+    return {"constants": "parameter" if draw.chance(0.5) else "inline"} if draw.chance(0.2) else {}
+
+
+DIALECT = Dialect(TorchWriter, _style, aliasing=True, block_order="CRD", least_traced_size=2)
 
 
 def _tuple(items: Sequence[str]) -> str:

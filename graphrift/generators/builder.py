@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.trace import Trace
+from graphrift.emit import DIALECTS
 from graphrift.generators import data
 from graphrift.ir.graph import DEFAULT_OPSET, Graph, Node
 from graphrift.ir.types import (
@@ -82,6 +83,7 @@ class Builder:
     ) -> None:
         self.draw = draw
         self.target = target
+        self.dialect = DIALECTS[target.dialect]
         self.values: list[Value] = []
         """Inputs and results, oldest first."""
         self.exact = False
@@ -104,21 +106,11 @@ class Builder:
         self.sizes = [draw.integer(2, 5) for _ in range(draw.integer(1, 4))]
         self._numbers = count()
         self._constant_share = draw.choice((0.5, 0.2, 0.8))
-        self.trace = Trace(
-            target.dialect, self._style() if style is None else style, BINDINGS if self.symbolic else 1
-        )
+        style = self.dialect.style(draw, target.opsets) if style is None else style
+        self.trace = Trace(target.dialect, style, BINDINGS if self.symbolic else 1)
 
-    def _style(self) -> dict[str, Any]:
-        style: dict[str, Any] = {}
-        if self.target.dialect == "onnx" and (opset := self.draw.choice(self.target.opsets)) != DEFAULT_OPSET:
-            style["opset"] = opset
-        if self.target.dialect != "tf" and self.draw.chance(0.2):
-            style["constants"] = (
-                "parameter" if self.target.dialect == "torch" and self.draw.chance(0.5) else "inline"
-            )
-        if self.target.dialect == "onnx" and self.draw.chance(0.3):
-            style["exported"] = True
-        return style
+    def spells(self, op: str) -> bool:
+        return bool(REGISTRY[op].spellings[self.target.dialect])
 
     @property
     def node_count(self) -> int:

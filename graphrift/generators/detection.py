@@ -55,7 +55,8 @@ def detector(g: Builder, step: Callable[[str], bool]) -> list[Value]:
     """`step` says which optional parts are there."""
     offsets, scores = _heads(g)
     boxes = _decode(g, offsets)
-    if g.target.dialect == "tf" and step("assert"):
+    guarded = g.spells("assert")  # Detectors that check their values also branch on them.
+    if guarded and step("assert"):
         scores = g.apply("assert", scores, g.reduce_all(g.greater_equal(scores, 0), keepdims=0))
     if step("top_k"):
         scores, best = g.apply_all("top_k", scores, k=scores.type.sizes[0] - 1)
@@ -66,7 +67,7 @@ def detector(g: Builder, step: Callable[[str], bool]) -> list[Value]:
     index = positions(g, g.greater(scores, threshold))
     boxes, scores = g.gather(boxes, index, axis=0), g.gather(scores, index, axis=0)
     scores = g.where(g.greater(scores, 0.6), scores, g.mul(scores, 0.5))
-    if g.target.dialect != "tf" or not step("cond"):
+    if not guarded or not step("cond"):
         boxes = g.clip(boxes, -1, 2)
     else:  # Frozen with v1 control flow, this becomes Switch and Merge.
         scale = g.operand(DTYPE, (), "positive")
@@ -75,7 +76,7 @@ def detector(g: Builder, step: Callable[[str], bool]) -> list[Value]:
             boxes, g.cond(g.input("bool", ()), scale, then_branch=branches[0], else_branch=branches[1])
         )
     count = g.draw.integer(2, 6)
-    if g.target.dialect != "torch" and step("nms"):  # torch's own is in torchvision.
+    if g.spells("nms") and step("nms"):
         kept = g.nms(boxes, scores, max_output=count, iou_threshold=g.draw.choice((0.5, 0.25, 0.75)))
         boxes, scores = g.gather(boxes, kept, axis=0), g.gather(scores, kept, axis=0)
     return [_padded(g, boxes, count), _padded(g, scores, count)] if step("pad") else [boxes, scores]

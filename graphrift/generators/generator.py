@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from graphrift.cases.case import Case
+from graphrift.emit import DIALECTS
 from graphrift.errors import HarnessError
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS, Dialect, Invalid
+from graphrift.ir.types import Dialect, Invalid
 from graphrift.ops.choices import Choices
 
 ATTEMPTS = 200
@@ -52,7 +53,7 @@ GENERATORS: dict[str, Generator] = {}
 
 
 def generator(
-    name: str, weight: float, dialects: tuple[Dialect, ...] = DIALECTS, routes: tuple[str, ...] = ()
+    name: str, weight: float, dialects: tuple[Dialect, ...] = tuple(DIALECTS), routes: tuple[str, ...] = ()
 ) -> Callable[[Maker], Maker]:
     def register(make: Maker) -> Maker:
         if name in GENERATORS:

@@ -5,11 +5,12 @@ from contextlib import suppress
 from typing import TypeAlias, overload
 
 from graphrift.cases.generated import GraphCase
+from graphrift.emit import DIALECTS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.generator import generator
 from graphrift.generators.near_misses import near_miss
 from graphrift.generators.random_graphs import grow
-from graphrift.ir.types import DIALECTS, Dialect, Invalid
+from graphrift.ir.types import Dialect, Invalid
 from graphrift.ops.choices import Choices
 from graphrift.ops.proposer import Value
 
@@ -24,7 +25,7 @@ def pattern(function: Pattern, /) -> Pattern: ...
 @overload
 def pattern(*, only: Sequence[Dialect]) -> Callable[[Pattern], Pattern]: ...
 def pattern(
-    function: Pattern | None = None, /, *, only: Sequence[Dialect] = DIALECTS
+    function: Pattern | None = None, /, *, only: Sequence[Dialect] = tuple(DIALECTS)
 ) -> Pattern | Callable[[Pattern], Pattern]:
     """Register a graph that some rewrite looks for, as the generator `pattern/NAME`.
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-Dialect: TypeAlias = Literal["onnx", "torch", "tf"]
-DIALECTS: tuple[Dialect, ...] = ("onnx", "torch", "tf")
+Dialect: TypeAlias = str
+"""The name of one of `emit.DIALECTS`."""
 
 # A size, the name of a symbolic size, or None for one that is derived from symbols or from data.
 Dim: TypeAlias = int | str | None

@@ -11,6 +11,7 @@ import numpy as np
 from graphrift.cases import limits
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.emit import DIALECTS
 from graphrift.ir.types import Array, Dialect, TensorType
 from graphrift.loaders.made_inputs import Shapes, Style, elements, shape_plans
 
@@ -30,8 +31,7 @@ def plans(
     dialect: Dialect,
 ) -> list[Shapes]:
     """Symbols stay within their ranges, and a size such as `2*s0` follows its symbol."""
-    # torch traces a size of 1 as a constant, and the trace holds for no other.
-    least = 2 if dialect == "torch" else 1
+    least = DIALECTS[dialect].least_traced_size
     found: list[Shapes] = []
     for plan in shape_plans(types, given):
         symbols: dict[str, int] = {}

@@ -8,7 +8,7 @@ value saturates and the zero point would fit both dtypes.
 """
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,24 +113,34 @@ def _integers(n: Site) -> str:
     return n.types[2].dtype if n.has(2) else "uint8"
 
 
-def _cast(dialect: str, n: Site, text: str, dtype: str) -> str:
-    return f"{text}.to({n.dtype(dtype)})" if dialect == "torch" else f"tf.cast({text}, {n.dtype(dtype)})"
+class _Python(NamedTuple):
+    """The words in which torch and TensorFlow differ here."""
+
+    module: str
+    cast: str
+    clip: str
 
 
-def _offset(dialect: str, n: Site, sign: str) -> str:
-    return f" {sign} {_cast(dialect, n, along(n, 2, n.axis), 'float32')}" if n.has(2) else ""
+_TORCH = _Python("torch", "{}.to({})", "torch.clamp")
+_TF = _Python("tf", "tf.cast({}, {})", "tf.clip_by_value")
 
 
-def _steps(dialect: str, n: Site) -> str:
+def _cast(words: _Python, n: Site, text: str, dtype: str) -> str:
+    return words.cast.format(text, n.dtype(dtype))
+
+
+def _offset(words: _Python, n: Site, sign: str) -> str:
+    return f" {sign} {_cast(words, n, along(n, 2, n.axis), 'float32')}" if n.has(2) else ""
+
+
+def _steps(words: _Python, n: Site) -> str:
     """The integers, still as floats."""
-    rounded = f"{dialect}.round({n.x} / {along(n, 1, n.axis)}){_offset(dialect, n, '+')}"
-    return n.let(
-        invoke("torch.clamp" if dialect == "torch" else "tf.clip_by_value", rounded, *RANGES[_integers(n)])
-    )
+    rounded = f"{words.module}.round({n.x} / {along(n, 1, n.axis)}){_offset(words, n, '+')}"
+    return n.let(invoke(words.clip, rounded, *RANGES[_integers(n)]))
 
 
-def _scaled(dialect: str, n: Site, steps: str) -> str:
-    centred = f"({steps}{_offset(dialect, n, '-')})" if n.has(2) else steps
+def _scaled(words: _Python, n: Site, steps: str) -> str:
+    centred = f"({steps}{_offset(words, n, '-')})" if n.has(2) else steps
     return f"{centred} * {along(n, 1, n.axis)}"
 
 
@@ -161,8 +171,8 @@ define(
     infer=_infer_quantize,
     reference=_quantize,
     onnx=lambda n: _onnx(n, "QuantizeLinear", n.x),
-    torch=lambda n: _cast("torch", n, _steps("torch", n), _integers(n)),
-    tf=lambda n: _cast("tf", n, _steps("tf", n), _integers(n)),
+    torch=lambda n: _cast(_TORCH, n, _steps(_TORCH, n), _integers(n)),
+    tf=lambda n: _cast(_TF, n, _steps(_TF, n), _integers(n)),
     **QUANTIZING,
 )
 define(
@@ -172,8 +182,8 @@ define(
     infer=_infer_fake,
     reference=_fake,
     onnx=lambda n: _onnx(n, "DequantizeLinear", n.let(_onnx(n, "QuantizeLinear", n.x))),
-    torch=[_torch_fake, lambda n: _scaled("torch", n, _steps("torch", n))],
-    tf=lambda n: _scaled("tf", n, _steps("tf", n)),
+    torch=[_torch_fake, lambda n: _scaled(_TORCH, n, _steps(_TORCH, n))],
+    tf=lambda n: _scaled(_TF, n, _steps(_TF, n)),
     **QUANTIZING,
 )
 define(
@@ -186,8 +196,8 @@ define(
     propose=lambda g, x: _propose_parameters(g, x, x.dtype),
     defaults={"axis": 1},
     onnx="DequantizeLinear",
-    torch=lambda n: _scaled("torch", n, _cast("torch", n, n.x, "float32")),
-    tf=lambda n: _scaled("tf", n, _cast("tf", n, n.x, "float32")),
+    torch=lambda n: _scaled(_TORCH, n, _cast(_TORCH, n, n.x, "float32")),
+    tf=lambda n: _scaled(_TF, n, _cast(_TF, n, n.x, "float32")),
 )
 
 
@@ -209,12 +219,12 @@ def _propose_matmul_integer(g: Proposer, x: Value) -> Proposal:
     return proposal(x, b, *zeros)
 
 
-def _widened_product(dialect: str, n: Site) -> str:
+def _widened_product(words: _Python, n: Site) -> str:
     factors = [
-        " - ".join(_cast(dialect, n, n.arg(index), "int32") for index in (side, side + 2) if n.has(index))
+        " - ".join(_cast(words, n, n.arg(index), "int32") for index in (side, side + 2) if n.has(index))
         for side in (0, 1)
     ]
-    return invoke(f"{dialect}.matmul", *factors)
+    return invoke(f"{words.module}.matmul", *factors)
 
 
 define(
@@ -229,6 +239,6 @@ define(
     propose=_propose_matmul_integer,
     ranks=(2, 3, 4),
     onnx="MatMulInteger",
-    torch=lambda n: _widened_product("torch", n),
-    tf=lambda n: _widened_product("tf", n),
+    torch=lambda n: _widened_product(_TORCH, n),
+    tf=lambda n: _widened_product(_TF, n),
 )

@@ -1,5 +1,6 @@
 """The record that holds all that is known about an operator, and the registry of them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -47,7 +48,7 @@ class Op:
     infer: Callable[..., Any]
     reference: Callable[..., Any]
     propose: Callable[[Proposer, Value], Proposal]
-    spellings: Mapping[Dialect, tuple[Spelling, ...]]
+    spellings: dict[Dialect, tuple[Spelling, ...]]
     defaults: Mapping[str, Any]
     domain: Domain
     defined: Callable[..., Any] | None
@@ -111,7 +112,7 @@ def define(
         infer=infer,
         reference=reference,
         propose=propose,
-        spellings={"onnx": _many(onnx), "torch": _many(torch), "tf": _many(tf)},
+        spellings=defaultdict(tuple, onnx=_many(onnx), torch=_many(torch), tf=_many(tf)),
         defaults=defaults or {},
         domain=domain,
         defined=defined,
@@ -124,6 +125,12 @@ def define(
         general=general,
     )
     return op
+
+
+def spell(dialect: Dialect, /, **operators: Spellings) -> None:
+    """For a dialect that keeps its spellings in its own file."""
+    for name, spellings in operators.items():
+        REGISTRY[name].spellings[dialect] = _many(spellings)
 
 
 def _many(spellings: Spellings) -> tuple[Spelling, ...]:

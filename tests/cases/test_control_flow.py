@@ -6,9 +6,9 @@ import pytest
 
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.noise import Noise
-from graphrift.emit import OnnxWriter
+from graphrift.emit import DIALECTS, OnnxWriter
 from graphrift.generators.builder import Builder, Target
-from graphrift.ir.types import DIALECTS, Invalid
+from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline

@@ -4,9 +4,10 @@ import pytest
 
 from graphrift.cases import graph_reductions
 from graphrift.cases.generated import GraphCase
+from graphrift.emit import DIALECTS
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS, Invalid
+from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 
 

@@ -6,9 +6,9 @@ import pytest
 from graphrift.conformance.cells import FEATURES, Cell, build, cells_of
 from graphrift.conformance.node_tests import node_tests
 from graphrift.conformance.plan import Plan
+from graphrift.emit import DIALECTS
 from graphrift.errors import UsageError
 from graphrift.generators.builder import operators
-from graphrift.ir.types import DIALECTS
 from graphrift.oracles.compare import Reference
 from graphrift.routes import BUILT_IN
 

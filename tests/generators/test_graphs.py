@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.noise import Noise
-from graphrift.emit import OnnxWriter
+from graphrift.emit import DIALECTS, OnnxWriter
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS
 from graphrift.ops.choices import SeededChoices
 from graphrift.routes.ort import OPSETS
 from graphrift.runner.environment import package_environment

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
+from graphrift.emit import DIALECTS
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS
 from graphrift.ops.choices import SeededChoices
 
 

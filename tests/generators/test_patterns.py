@@ -5,11 +5,11 @@ from contextlib import suppress
 import onnx
 import pytest
 
-from graphrift.emit import OnnxWriter
+from graphrift.emit import DIALECTS, OnnxWriter
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.planting import PATTERNS
-from graphrift.ir.types import DIALECTS, Invalid
+from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.ops.proposer import Value
 from graphrift.oracles.compare import Reference

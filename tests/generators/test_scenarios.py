@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from graphrift.emit import DIALECTS
 from graphrift.generators import GENERATORS, concat_scatter, detection, dynamic_where
 from graphrift.generators.builder import Target
-from graphrift.ir.types import DIALECTS
 from graphrift.ops.choices import SeededChoices
 
 

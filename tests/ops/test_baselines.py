@@ -9,10 +9,10 @@ from pathlib import Path
 import onnx
 import pytest
 
-from graphrift.emit import OnnxWriter
+from graphrift.emit import DIALECTS, OnnxWriter
 from graphrift.generators.builder import Target, operators
 from graphrift.generators.single import single_operator
-from graphrift.ir.types import DIALECTS, Invalid
+from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline

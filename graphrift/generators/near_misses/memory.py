@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphrift.emit import DIALECTS
 from graphrift.generators.near_misses.spot import Spot, mutation
 from graphrift.ir.graph import Node
 from graphrift.ir.types import require
@@ -13,7 +14,7 @@ from graphrift.ops import REGISTRY
 @mutation(1.5)
 def strided_input(spot: Spot) -> None:
     """The same values, handed over as a transposed view."""
-    require(spot.target.dialect == "torch", "only torch has strides")
+    require(DIALECTS[spot.target.dialect].aliasing, "its tensors have no strides")
     draft = spot.draft
     name = spot.draw.choice([name for name in draft.inputs if draft.types[name].rank > 1])
     dtype, shape = draft.types[name]
@@ -29,7 +30,9 @@ def strided_input(spot: Spot) -> None:
 
 @mutation(1.5)
 def write_in_place(spot: Spot) -> None:
-    require(spot.target.dialect == "torch" and f"{spot.node.op}_" in REGISTRY, "it has no in-place form")
+    require(
+        DIALECTS[spot.target.dialect].aliasing and f"{spot.node.op}_" in REGISTRY, "it has no in-place form"
+    )
     spot.draft.nodes[spot.draft.nodes.index(spot.node)] = replace(
         spot.node, op=f"{spot.node.op}_", spelling=0
     )
@@ -38,7 +41,7 @@ def write_in_place(spot: Spot) -> None:
 @mutation(1)
 def aliased_input(spot: Spot) -> None:
     """Two arguments that are the same memory."""
-    require(spot.target.dialect == "torch", "only torch shares memory")
+    require(DIALECTS[spot.target.dialect].aliasing, "its tensors share no memory")
     draft = spot.draft
     name = spot.draw.choice([name for name in draft.inputs if draft.types[name].rank])
     other = spot.draw.choice([x for x in draft.inputs if x != name and draft.types[x] == draft.types[name]])

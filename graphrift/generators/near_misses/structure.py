@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrift.emit import DIALECTS
 from graphrift.generators.builder import operators
 from graphrift.generators.near_misses.spot import Spot, mutation
 from graphrift.ir.types import NUMPY, require
@@ -106,5 +107,7 @@ def sibling_operator(spot: Spot) -> None:
 @mutation(1)
 def leave_dead_code(spot: Spot) -> None:
     """A node and a constant that no output needs."""
-    require(spot.target.dialect == "onnx" and not spot.draft.style.get("dead_code"), "nothing changes")
+    require(
+        DIALECTS[spot.target.dialect].onnx_model and not spot.draft.style.get("dead_code"), "nothing changes"
+    )
     spot.draft.with_style(dead_code=True)

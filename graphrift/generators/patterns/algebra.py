@@ -285,8 +285,7 @@ def nested_remainders(g: Builder) -> Value:
 @pattern
 def shifts_and_masks(g: Builder) -> Value:
     """(x << a) >> b, (x & a) | b"""
-    # ONNX shifts only unsigned integers.
-    x = g.tensor("uint8" if g.target.dialect == "onnx" else INTS, domain="natural")
+    x = g.tensor(g.dialect.shifts, domain="natural")
     for _ in range(2):
         op = g.draw.choice(("shift_left", "shift_right", "bitwise_and", "bitwise_or", "bitwise_xor"))
         x = g.apply(op, x, g.draw.choice((0, 1, 2, 3)))

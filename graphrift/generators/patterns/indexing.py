@@ -180,7 +180,7 @@ def element_of_a_stack(g: Builder) -> Value:
 def elements_stacked_again(g: Builder) -> Value:
     """stack(x[0], x[1], ...), stack(unstack(x))"""
     x, axis, size = _along(g)
-    if g.target.dialect != "onnx" and g.draw.chance(0.6):
+    if g.spells("unstack") and g.draw.chance(0.6):
         parts = g.apply_all("unstack", x, axis=axis)
     elif g.draw.chance(0.5):
         parts = [g.select(x, axis=axis, index=index) for index in range(min(size, 5))]
@@ -211,7 +211,7 @@ def gather_of_a_range(g: Builder) -> Value:
     bounds = g.draw.choice(
         ((0, size, 1), (0, size, 1), (1, size, 1), (0, size, 2), (size - 1, -1, -1), (-size, 0, 1))
     )
-    if g.target.dialect != "torch" and g.draw.chance(0.4):
+    if g.spells("range") and g.draw.chance(0.4):
         indices = g.range(*(g.constant(bound, "int64") for bound in bounds))
     else:
         indices = g.constant(range(*bounds), g.draw.choice(INDICES))
@@ -267,7 +267,7 @@ def scatter_into_a_constant(g: Builder) -> Value:
     """x + scatter(zeros, i, updates), scatter(full, i, a number)"""
     x = ranked(g, NUMBERS, most=3, static=True)
     base = g.full_like(x, value=g.draw.choice((0, 0, 1, 2)))
-    if g.target.dialect != "tf" and g.draw.chance(0.5):
+    if g.spells("scatter_elements") and g.draw.chance(0.5):
         axis = g.axis(x.rank)
         shape = [size_of(dim) for dim in resized(x, axis, 1)]
         ones = g.constant(np.ones(shape), x.dtype)

@@ -207,9 +207,8 @@ def pixel_shuffle(g: Builder) -> Value:
 def blocks_there_and_back(g: Builder) -> Value:
     """depth_to_space(space_to_depth(x))"""
     x = g.tensor(NUMBERS, (g.dim(), 4 * g.draw.integer(1, 2), 2 * g.draw.integer(1, 2), 2))
-    native = "CRD" if g.target.dialect == "torch" else None
     for op in g.draw.shuffled(("space_to_depth", "depth_to_space")):
-        x = g.apply(op, x, blocksize=2, mode="CRD" if g.draw.chance(0.15) else native)
+        x = g.apply(op, x, blocksize=2, mode="CRD" if g.draw.chance(0.15) else g.dialect.block_order)
     return x
 
 

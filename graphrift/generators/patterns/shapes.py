@@ -126,7 +126,7 @@ def cast_of_a_filled_tensor(g: Builder) -> Value:
     """cast(full_like(x, c))"""
     x = ranked(g, NUMBERS)
     filled = g.extend("full_like", x)
-    if g.target.dialect != "torch" and g.draw.chance(0.5):
+    if g.spells("fill") and g.draw.chance(0.5):
         filled = g.fill(g.fed(g.rng.integers(1, 4, g.draw.integer(1, 2))), g.random_constant(x.dtype, ()))
     return g.cast(filled, to=g.draw.choice(ALL))
 
