@@ -24,7 +24,7 @@ LAYERS = [
     "emit",
     "ops",
     "ir fxtext",
-    "errors __init__",
+    "errors text __init__",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 ROOT = Path(graphrift.__file__).parent

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from graphrift.fxtext import brackets
 
-DTYPE = r"(?:bf|[fiucb]|q(?:u?int)?|bits)\d+\w*"
+DTYPE = r"(?:bf|[fiucb]|q(?:u?int)?|bits)\d\w*+"
 # A tensor subclass wraps the plain form: `DTensor(f32[4], S(0))`.
 _TENSOR = re.compile(rf"(?:\w+\()?({DTYPE}) ?(?=\[)")
 _DEVICE = re.compile(r"\s*(\w+(?::\d+)?)")

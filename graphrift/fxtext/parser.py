@@ -26,6 +26,7 @@ from graphrift.fxtext.paste import Line, clean_lines
 # TORCH_LOGS puts a file name before the class.
 _CLASS = re.compile(r"(?:[^#=]{1,500}\s)?class\s+([^\s(]+)\s*\([\w.]*Module\)\s*:")
 _HEADER = re.compile(r"def\s+forward\s*\(|graph\(\s*\)\s*:$")
+_FUNCTION = re.compile(r"def\s++\w++\s*+\(")
 _BANNER = re.compile(r"ExportedProgram:|TRACED GRAPH|Graph signature:|={5} ")
 _ELISION = re.compile(r"[\[(<]?(?:\.{3,}|\u2026)[\])>]?$")
 _GRAPH_NODE = re.compile(r"%\w+\s*:")
@@ -51,39 +52,67 @@ def parse_fx_text(text: str) -> FxGraph:
 
 
 def parse_fx_graphs(text: str) -> tuple[FxGraph, ...]:
-    """Every outermost graph in `text`, such as the forward and backward graphs of a log. At least one."""
+    """Every outermost graph in `text`, such as the forward and backward graphs of a log. At least one.
+
+    A graph that several ranks printed counts once.
+    """
     if len(text) > MAX_SIZE:
         raise FxTextError(f"the text is longer than the limit of {MAX_SIZE:,} characters")
     with warnings.catch_warnings():
         # Python's parser warns about the style of what it reads, such as an unknown escape in a string.
         warnings.simplefilter("ignore")
-        lines = clean_lines(text)
-        drafts = _Parser(lines).parse()
-    if drafts:
-        return tuple(draft.finish() for draft in drafts)
+        streams = clean_lines(text)
+        lines = [line for stream in streams for line in stream]
+        # Assignments with no sign of FX count as a graph only where the text offers nothing better.
+        any_code_counts = not any(
+            _HEADER.match(line.text) or _GRAPH_NODE.match(line.text) or _SURELY_FX.search(line.text)
+            for line in lines
+        )
+        graphs = _distinct([_Parser(stream, any_code_counts).parse() for stream in streams])
+    if graphs:
+        return graphs
     advice = "expected the output of print_readable(), gm.code, str(graph) or a printed ExportedProgram"
     if first := next((line for line in lines if not line.fence), None):
         raise FxTextError(f"no FX graph in the text from {excerpt(first.text)} on; {advice}", first.number)
     raise FxTextError(f"the text is empty or holds only comments; {advice}")
 
 
+def _distinct(streams: list[list[Draft]]) -> tuple[FxGraph, ...]:
+    graphs: list[FxGraph] = []
+    seen: set[str] = set()
+    for drafts in streams:
+        own = [draft.finish() for draft in drafts]
+        keys = [_content(graph) if len(streams) > 1 else "" for graph in own]
+        graphs += [graph for graph, key in zip(own, keys) if key not in seen]
+        seen.update(keys)
+    return tuple(sorted(graphs, key=lambda graph: graph.line))
+
+
+def _content(graph: FxGraph) -> str:
+    """All but its place in the text and its device, which is another on each rank."""
+    nodes = [
+        (
+            (node.name, node.op, node.args, {**node.kwargs, "device": None}),
+            (note.dtype, note.shape, note.strides, note.symbol) if (note := node.annotation) else None,
+        )
+        for node in (*graph.placeholders, *graph.nodes, *filter(None, [graph.output]))
+    ]
+    return repr((nodes, graph.elided, list(map(_content, graph.subgraphs.values()))))
+
+
 class _Parser:
-    def __init__(self, lines: list[Line]) -> None:
+    def __init__(self, lines: list[Line], any_code_counts: bool) -> None:
         self._lines = lines
         self._next = 0
         self._graphs: list[Draft] = []
         self._ancestors: list[Draft] = []
         self._title = ""  # from a log's `===== Forward graph 0 =====`, which says more than the class does
         self._class: tuple[str, int] | None = None  # the name and indentation of a class awaiting its graph
-        # Assignments with no sign of FX count as a graph only where the text offers nothing better.
-        self._any_code_counts = not any(
-            _HEADER.match(line.text) or _GRAPH_NODE.match(line.text) or _SURELY_FX.search(line.text)
-            for line in lines
-        )
+        self._any_code_counts = any_code_counts
 
     def parse(self) -> list[Draft]:
         while line := self._peek():
-            if _HEADER.match(line.text) or _GRAPH_NODE.match(line.text):
+            if _HEADER.match(line.text) or _GRAPH_NODE.match(line.text) or self._heads_a_graph(line):
                 self._read_graph(line)
             elif _ASSIGNMENT.match(line.text):
                 self._read_or_skip_assignments(line)
@@ -104,18 +133,36 @@ class _Parser:
     def _peek_in_graph(self) -> Line | None:
         """The next line, unless it starts something else, as it does after a graph whose end was cut off."""
         line = self._peek()
-        if line is None or line.fence or any(start.match(line.text) for start in (_CLASS, _HEADER, _BANNER)):
+        starts = (_CLASS, _HEADER, _FUNCTION, _BANNER)
+        if line is None or line.fence or any(start.match(line.text) for start in starts):
             return None
         return line
+
+    def _heads_a_graph(self, line: Line) -> bool:
+        """A function that is not named `forward` is a graph only if its body looks like one."""
+        if not _FUNCTION.match(line.text):
+            return False
+        start = self._next
+        try:
+            self._take_statement()
+            return self._assignments_are_a_graph()
+        except Unreadable:
+            return False
+        finally:
+            self._next = start
+
+    def _assignments_are_a_graph(self) -> bool:
+        """Moves on through a run of assignments until one says so."""
+        while (line := self._peek()) and _ASSIGNMENT.match(line.text):
+            if self._any_code_counts or _SURELY_FX.search(line.text):
+                return True
+            self._next += 1
+        return False
 
     def _read_or_skip_assignments(self, first: Line) -> None:
         """Reads a run of assignments as a graph that lost its header, if it looks like one."""
         start = self._next
-        is_graph = self._any_code_counts
-        while not is_graph and (line := self._peek()) and _ASSIGNMENT.match(line.text):
-            is_graph = _SURELY_FX.search(line.text) is not None
-            self._next += 1
-        if is_graph:
+        if self._assignments_are_a_graph():
             self._next = start
             self._read_graph(first)
 
@@ -124,7 +171,7 @@ class _Parser:
         try:
             draft = self._open_draft(first)
             code = CodeReader(draft)
-            if _HEADER.match(first.text):
+            if _HEADER.match(first.text) or _FUNCTION.match(first.text):
                 header = self._take_statement()
                 if header.startswith("def"):
                     code.read_header(header, first.number)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -17,7 +18,8 @@ _TIME = rf"(?:(?:\d{{4}}-)?\d\d-\d\d[ T])?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
 _PREFIX_PARTS = [
     rf"[VDIWEF]\d{{4}}\ {_CLOCK}\ +\d+\ \S+:\d+\]",  # TORCH_LOGS
     r"\[!?[\d-]+/[\d/_-]+\]",  # Dynamo's compile id
-    rf"\[(?:rank\d+|__\w+|{_LEVEL}|{_TIME}|[\w/.]+\.py:\d+)\]:?",
+    r"\[\d+,\d+\]<std(?:out|err)>:",  # mpirun
+    rf"\[(?:rank\d+|default\d+|__\w+|{_LEVEL}|{_TIME}|[\w/.]+\.py:\d+)\]:?",
     rf"{_TIME}(?:\ -\ [\w.]+(?=\ -\ ))?(?:\ -(?=\ ))?",
     rf"{_LEVEL}(?::[\w.]+:|:|\ -|(?=\ +[^\ =:]))",
     r"torch\.[\w.]+:(?=\ \[)",  # a logger's name
@@ -26,7 +28,10 @@ _PREFIX_PARTS = [
     r"E(?=\ {3}|$)",  # pytest's report of an exception
 ]
 _PREFIX = re.compile(rf"\s*+(?:\ {{0,2}}(?:{'|'.join(_PREFIX_PARTS)}))++")
-_HEADER_INSIDE = re.compile(r"(?<![\w.])(?:def forward\((?:self\b.*:)?|graph\(\):)$")
+# What tells the processes of one log apart, in a prefix.
+_WRITER = re.compile(r"\[(?:rank|default|\d++,)\d++\]|pid=\d++|(?<= )\d++(?= \S+:\d+\])")
+_HEADER_START = re.compile(r"(?<![\w.])(?:def \w++\(|graph\(\):)")
+_HEADER_INSIDE = re.compile(r"(?:def \w++\((?:self\b.*:)?|graph\(\):)$")
 _MAX_PREFIX = 300
 
 _FENCE = re.compile(r"(?:`{3,}|~{3,})[ \w+-]*$")
@@ -41,12 +46,16 @@ class Line:
     fence: bool = False
 
 
-def clean_lines(text: str) -> list[Line]:
-    """The lines of `text` that hold anything but a comment."""
+def clean_lines(text: str) -> list[list[Line]]:
+    """The lines of `text` that hold anything but a comment, apart for each process that wrote some."""
     # `str.splitlines` also breaks at form feeds and the like, where an editor's line count does not.
-    rows = [_clean(row) for row in re.split(r"\r{0,2}\n|\r", _unquote(text))]
-    lines = []
-    for number, row in enumerate(_strip_header_prefix(rows), start=1):
+    prefixes, rows = zip(*map(_clean, re.split(r"\r{0,2}\n|\r", _unquote(text))))
+    writers = [found[0] if (found := _WRITER.search(prefix[:_MAX_PREFIX])) else "" for prefix in prefixes]
+    streams: dict[str, list[Line]] = {}
+    lines = streams.setdefault(next(filter(None, writers), ""), [])
+    for number, (writer, row) in enumerate(zip(writers, _strip_header_prefix(rows)), start=1):
+        # A logger marks only the first line of a message.
+        lines = streams.setdefault(writer, []) if writer else lines
         content = row.lstrip()
         indent = len(row) - len(content)
         if _FENCE.match(content):
@@ -58,7 +67,7 @@ def clean_lines(text: str) -> list[Line]:
             lines.append(Line(number, indent, code.strip()))
         if content.endswith("```"):
             lines.append(Line(number, indent, "```", fence=True))
-    return lines
+    return list(streams.values())
 
 
 def _unquote(text: str) -> str:
@@ -72,7 +81,8 @@ def _unquote(text: str) -> str:
     return text
 
 
-def _clean(row: str) -> str:
+def _clean(row: str) -> tuple[str, str]:
+    """A logger's prefix, and the rest."""
     row = _COLOUR.sub("", row).translate(_INVISIBLE).rstrip()
     if not row.isascii():
         for straight, curly in _CURLY_QUOTES.items():
@@ -80,15 +90,15 @@ def _clean(row: str) -> str:
             if straight not in row:
                 row = curly.sub(straight, row)
     prefix = _PREFIX.match(row)
-    return row[prefix.end() :] if prefix else row
+    return (prefix[0], row[prefix.end() :]) if prefix else ("", row)
 
 
-def _strip_header_prefix(rows: list[str]) -> list[str]:
+def _strip_header_prefix(rows: Sequence[str]) -> Sequence[str]:
     """Learns an unknown logger's prefix from what stands before a graph's first line."""
     for row in rows:
-        start = max(row.find("def forward(", 0, _MAX_PREFIX), row.find("graph():", 0, _MAX_PREFIX))
+        start = header.start() if (header := _HEADER_START.search(row, 0, _MAX_PREFIX)) else 0
         prefix = row[:start].strip().strip("`") if start > 0 else ""
-        if prefix and not prefix.startswith("#") and _HEADER_INSIDE.match(row, start):
+        if prefix not in ("", "async") and not prefix.startswith("#") and _HEADER_INSIDE.match(row, start):
             # Times, process ids and line numbers change from row to row, and so may their padding.
             words = re.findall(r"\d+|[^\d\s]+", prefix)
             learned = re.compile(

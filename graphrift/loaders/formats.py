@@ -1,7 +1,6 @@
 """Telling formats apart, by content where that says enough and otherwise by name."""
 
 import importlib
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ from typing import cast
 
 from graphrift.ir.types import Dialect
 from graphrift.loaders.loading import FileError, Loader
+from graphrift.loaders.pastes import printed_form, uncommented, unfenced
+from graphrift.text import as_text
 
 HEAD_BYTES = 1 << 16
 ONNX_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
@@ -23,8 +24,13 @@ class Format:
     module: str
     """In this package. It is imported on demand, since it may need a framework."""
     extra: str
-    matches: Callable[[Path, bytes], bool]
+    suffixes: tuple[str, ...] = ()
+    is_binary: Callable[[Path, bytes], bool] = lambda path, head: False
     """Given the file's first bytes, of which a folder has none."""
+    is_text: Callable[[str], bool] = lambda text: False
+
+    def holds(self, path: Path, head: bytes, text: str) -> bool:
+        return self.is_binary(path, head) or self.is_text(unfenced(text, self.is_text))
 
     def loader(self, path: Path) -> Loader:
         try:
@@ -34,56 +40,52 @@ class Format:
             raise FileError(path, f"reading {self.name} needs {error.name}: {advice}") from error
 
 
-def as_text(data: bytes) -> str:
-    """Whichever of UTF-8, UTF-16 and UTF-32 an editor chose, or else the Windows code page."""
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding, "strict" if encoding == "utf-8" else "replace")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
 def is_onnx_binary(head: bytes) -> bool:
     """It starts with its IR version. A SavedModel starts with the same field, but with 1 in it."""
     return len(head) > 1 and head[0] == 0x08 and 3 <= head[1] < 64
 
 
-def _is_onnx(path: Path, head: bytes) -> bool:
-    named = path.suffix.lower() in (".onnx", *ONNX_TEXT_SUFFIXES)
-    header = r"\s*(#.*\n\s*)*(<[^>]*\b)?(ir_version|opset_import)\s*:"
-    return bool(head) and (named or is_onnx_binary(head) or bool(re.match(header, as_text(head))))
+def is_onnx_text(text: str) -> bool:
+    """ONNX's own syntax, with or without its header, or protobuf's."""
+    start = r"(<[^>]*\b)?(ir_version|opset_import)\s*:|\S++ ?\([^()]*+\)\s*+=>\s*+\("
+    return bool(re.match(start, uncommented(text)))
 
 
-def _is_exported_program(path: Path, head: bytes) -> bool:
+def is_graph_def_text(text: str) -> bool:
+    return bool(re.match(r"(node|versions|library)\s*+:?\s*+[{<]", uncommented(text)))
+
+
+def _is_fx_text(text: str) -> bool:
+    return bool(re.search(r"def\s++forward\s*+\(|graph\(\s*+\)\s*+:|torch\.ops\.", text))
+
+
+def _is_torch_archive(path: Path, head: bytes) -> bool:
     """torch.save's files match too, so that the loader can say what they lack."""
-    suffix = path.suffix.lower()
-    zipped = head.startswith(b"PK") and (
-        suffix in (".pt", ".pth") or b"/data/" in head or b"/archive_" in head
-    )
-    return bool(head) and (suffix == ".pt2" or zipped)
+    named = path.suffix.lower() in (".pt", ".pth")
+    return head.startswith(b"PK") and (named or b"/data/" in head or b"/archive_" in head)
 
 
 def _is_saved_model(path: Path, head: bytes) -> bool:
     return path.name in SAVED_MODEL_FILES or any((path / name).is_file() for name in SAVED_MODEL_FILES)
 
 
-def _is_graph_def(path: Path, head: bytes) -> bool:
-    named = path.suffix.lower() in (".pb", ".pbtxt", ".graphdef")
-    return bool(head) and (named or bool(re.match(r"\s*(#.*\n\s*)*node\s*:?\s*\{", as_text(head))))
-
-
-def _is_fx_text(path: Path, head: bytes) -> bool:
-    named = bool(head) and path.suffix.lower() == ".fx"
-    return named or bool(re.search(r"def\s+forward\s*\(|graph\(\s*\)\s*:|torch\.ops\.", as_text(head)))
-
-
 # The first that matches counts.
 FORMATS = (
-    Format("ONNX", "onnx", "onnx_loader", "onnx", _is_onnx),
-    Format(".pt2", "torch", "pt2_loader", "torch", _is_exported_program),
-    Format("SavedModel", "tf", "tf_loader", "tensorflow", _is_saved_model),
-    Format("GraphDef", "tf", "tf_loader", "tensorflow", _is_graph_def),
-    Format("FX text", "torch", "fx_loader", "torch", _is_fx_text),
+    Format(
+        "ONNX",
+        "onnx",
+        "onnx_loader",
+        "onnx",
+        (".onnx", *ONNX_TEXT_SUFFIXES),
+        lambda path, head: is_onnx_binary(head),
+        is_onnx_text,
+    ),
+    Format(".pt2", "torch", "pt2_loader", "torch", (".pt2",), _is_torch_archive),
+    Format("SavedModel", "tf", "tf_loader", "tensorflow", (), _is_saved_model),
+    Format(
+        "GraphDef", "tf", "tf_loader", "tensorflow", (".pb", ".pbtxt", ".graphdef"), is_text=is_graph_def_text
+    ),
+    Format("FX text", "torch", "fx_loader", "torch", (".fx",), is_text=_is_fx_text),
 )
 
 
@@ -97,12 +99,17 @@ def recognize(path: Path) -> Format | None:
         raise FileError(path, f"cannot be read: {error.strerror}") from error
     if not head and not path.is_dir():
         raise FileError(path, "the file is empty")
-    start = as_text(head[:512]).lstrip().lower()
+    text = as_text(head)
+    start = text[:512].lstrip().lower()
     if start.startswith("version https://git-lfs"):
         raise FileError(path, "is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
-    if re.match(r"(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype html|html|head|body)\b", start, re.DOTALL):
+    if re.match(r"(?s)(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<(!doctype html|html|head|body)\b", start):
         raise FileError(path, "is an HTML page, not a model; download the raw file instead")
-    return next((format_ for format_ in FORMATS if format_.matches(path, head)), None)
+    held = [format_ for format_ in FORMATS if format_.holds(path, head, text)]
+    if not held and (cause := printed_form(text)):
+        raise FileError(path, cause)
+    suffix = path.suffix.lower() if head else ""
+    return next((format_ for format_ in FORMATS if format_ in held or suffix in format_.suffixes), None)
 
 
 def identify(path: Path) -> Format:

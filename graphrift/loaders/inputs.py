@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from graphrift.ir.types import Array, TensorType, is_float
-from graphrift.loaders.formats import as_text
 from graphrift.loaders.loading import FileError
+from graphrift.loaders.pastes import unfenced
+from graphrift.text import as_text
 
 NPZ_BYTES = 1 << 30
 JSON_BYTES = 64 << 20
@@ -48,7 +49,7 @@ def read_arrays(path: Path) -> list[dict[str, Array]]:
         )
     if len(data) > JSON_BYTES:
         raise FileError(path, f"is larger than the limit of {JSON_BYTES >> 20} MiB for JSON; use .npz")
-    return _json(path, as_text(data))
+    return _json(path, unfenced(as_text(data)))
 
 
 def _npz(path: Path) -> dict[str, Array]:
@@ -82,7 +83,6 @@ def _json(path: Path, text: str) -> list[dict[str, Array]]:
                 raise FileError(path, f"{name!r} is given {count} times")
         return dict(pairs)
 
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     if not text.strip():
         raise FileError(path, "the file is empty")
     try:

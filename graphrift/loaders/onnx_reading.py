@@ -1,6 +1,5 @@
 """An ONNX file, binary or text, with its external data. Sizes are checked before anything is loaded."""
 
-import re
 from math import prod
 from pathlib import Path
 
@@ -11,8 +10,10 @@ from onnx import ModelProto, TensorProto, helper
 from graphrift.cases import limits
 from graphrift.cases.onnx_model import protos
 from graphrift.ir.types import Invalid
-from graphrift.loaders.formats import HEAD_BYTES, ONNX_TEXT_SUFFIXES, as_text, is_onnx_binary
+from graphrift.loaders.formats import HEAD_BYTES, ONNX_TEXT_SUFFIXES, is_onnx_binary, is_onnx_text
 from graphrift.loaders.loading import FileError
+from graphrift.loaders.pastes import uncommented, unfenced
+from graphrift.text import as_text
 
 TEXT_BYTES = 256 << 20
 
@@ -22,7 +23,8 @@ def parse_model(path: Path) -> tuple[ModelProto, bool]:
     try:
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
-            looks_like_text = bool(re.match(r"\s*(<|#|ir_version|opset_import)", as_text(head)))
+            start = unfenced(as_text(head), is_onnx_text)
+            looks_like_text = start.lstrip().startswith(("<", "#")) or is_onnx_text(start)
             text = not is_onnx_binary(head) and (looks_like_text or path.suffix.lower() in ONNX_TEXT_SUFFIXES)
             limit = TEXT_BYTES if text else limits.WEIGHT_BYTES
             if path.stat().st_size > limit:
@@ -45,9 +47,9 @@ def _from_binary(path: Path, data: bytes) -> ModelProto:
 
 
 def _from_text(path: Path, text: str) -> tuple[ModelProto, bool]:
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = unfenced(text, is_onnx_text)
     try:
-        if re.match(r"\s*(#.*\n\s*)*ir_version", text):
+        if uncommented(text).startswith("ir_version"):
             return text_format.Parse(text, ModelProto()), False
         return onnx.parser.parse_model(text), True
     except (onnx.parser.ParseError, text_format.ParseError, ValueError, IndexError, RuntimeError) as error:

@@ -15,7 +15,9 @@ from graphrift.cases import limits
 from graphrift.ir.types import Invalid, require
 from graphrift.loaders import tf_conversion
 from graphrift.loaders.eager_loading import no_such_value
-from graphrift.loaders.formats import as_text
+from graphrift.loaders.formats import HEAD_BYTES, is_graph_def_text
+from graphrift.loaders.pastes import unfenced
+from graphrift.text import as_text
 
 DEFAULT_SIGNATURE = "serving_default"
 MOST_CANDIDATES = 20
@@ -65,10 +67,10 @@ def contents(path: str, outputs: Sequence[str], ranks: Mapping[str, int]) -> dic
 
 def _graph_def(path: Path) -> Any:
     data = path.read_bytes()
-    text = as_text(data[:4096])
+    start = unfenced(as_text(data[:HEAD_BYTES]), is_graph_def_text)
     try:
-        if re.match(r"\s*(#.*\s*)*(node|versions|library)\s*:?\s*[{<]", text) or path.suffix == ".pbtxt":
-            text = as_text(data).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+        if is_graph_def_text(start) or path.suffix == ".pbtxt":
+            text = unfenced(as_text(data), is_graph_def_text)
             graph_def = text_format.Parse(text, tf.compat.v1.GraphDef())
         else:
             graph_def = tf.compat.v1.GraphDef.FromString(data)

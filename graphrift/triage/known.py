@@ -1,6 +1,5 @@
 """Findings that were looked at already, and no longer fail a run. A person edits their file by hand."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -72,10 +71,8 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the known findings in {path}: {error.strerror}") from error
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:2]:
-        raise UsageError(f"{path}, line 1: this is UTF-16; save the file as UTF-8")
     try:
-        return content.decode()
+        return content.decode()  # TOML is UTF-8 by its specification.
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from error

@@ -21,7 +21,7 @@ def _rewrites() -> list[tuple[re.Pattern[str], str]]:
         str(Path.cwd()): ".",
         str(Path.home()): "~",
     }
-    rewrites = [(r"(?:/[^\s/\"':]+)*/(?:site|dist)-packages/", "")]
+    rewrites = [(r"(?:/[^\s/\"':]++){0,64}/(?:site|dist)-packages/", "")]
     rewrites += [
         (rf"(?<![\w.]){re.escape(folder)}(?![\w.-])", folders[folder])
         for folder in sorted(folders, key=len, reverse=True)

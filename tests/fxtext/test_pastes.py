@@ -1,5 +1,6 @@
 """One graph, damaged as people paste it, must read the same."""
 
+import random
 import re
 import textwrap
 
@@ -148,3 +149,48 @@ def test_partial_graph_is_read_but_not_complete(text):
     graph = parse_fx_text(text)
     assert len(graph.nodes) == 2
     assert not graph.complete
+
+
+RANKS = [
+    "[rank{0}]:" + TORCH_LOGS,
+    TORCH_LOGS.replace("5101", "510{0}"),
+    "(Worker pid=7{0}) ",
+    "[default{0}]:",
+    "[1,{0}]<stderr>:",
+]
+
+
+def interleaved(prefix, texts, seed):
+    rows = [[prefix.format(rank) + row for row in text.splitlines()] for rank, text in enumerate(texts)]
+    turns = [rank for rank, own in enumerate(rows) for _ in own]
+    random.Random(seed).shuffle(turns)
+    return "\n".join(rows[rank].pop(0) for rank in turns)
+
+
+@pytest.mark.parametrize("prefix", RANKS)
+@pytest.mark.parametrize("text", [CODE, GRAPH], ids=["code", "graph"])
+def test_ranks_that_print_one_graph_give_one_however_their_lines_mix(prefix, text):
+    texts = [text.replace("cuda:0", f"cuda:{rank}") for rank in range(3)]
+    for seed in range(10):
+        graph = parse_fx_text(interleaved(prefix, texts, seed))
+        assert (graph.inputs, [node.name for node in graph.nodes]) == (("a", "b"), ["mm", "sum_1"])
+        assert graph.complete
+
+
+@pytest.mark.parametrize(("old", "new"), [("[0, 1]", "[0]"), ("784", "392"), ("aten.mm", "aten.mul")])
+def test_ranks_whose_graphs_differ_keep_each(old, new):
+    graphs = parse_fx_graphs(interleaved(RANKS[0], [CODE, CODE.replace(old, new), CODE], 0))
+    assert [len(graph.nodes) for graph in graphs] == [2, 2]
+
+
+@pytest.mark.parametrize("prefix", ["", "app-1 | "])
+@pytest.mark.parametrize("header", ["def gradient(self, upstream):", "def gradient(\n  upstream,\n):"])
+def test_a_function_of_another_name_keeps_its_parameters(header, prefix):
+    text = f'{header}\n  halved: "f32[4, 6]" = torch.ops.aten.mul.Tensor(upstream, 0.5)\n  return halved'
+    graph = parse_fx_text(textwrap.indent(text, prefix))
+    assert (graph.inputs, graph.undefined, graph.outputs) == (("upstream",), (), ("halved",))
+
+
+def test_other_functions_around_a_graph_are_skipped():
+    text = f"def helper(size):\n    half = size // 2\n    return half\n{CODE}def main():\n    run()\n"
+    assert parse_fx_text(text).inputs == ("a", "b")

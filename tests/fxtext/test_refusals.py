@@ -66,8 +66,8 @@ def test_text_size_is_limited():
         (b"", "the text is empty"),
         (b"\n<!DOCTYPE html>\n<p>Not found</p>", "line 2: no FX graph"),
         (b"name = 'settings'\nsize = 3\n", "line 1: no FX graph"),
-        (b"PK\x03\x04\x00\x00\x08\x08", "line 1: binary data"),
-        ("y = f(x)\nz = f(y)".encode("utf-16")[:-1], "line 2: not valid utf-16"),
+        (b"PK\x03\x04" + bytes(9), "line 1: binary data"),
+        ("y = f(x)\nz = f(y)".encode("utf-16")[:-1], "line 1: binary data"),
     ],
 )
 def test_unreadable_file_is_named(tmp_path, content, cause):
