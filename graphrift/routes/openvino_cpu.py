@@ -49,7 +49,7 @@ _REFUSALS = (
 )
 _HEADLINES = (
     # Each layer of C++ adds a line that says where it rethrew.
-    r".*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n(?:While validating [^\n]*\n)?([^\n]+)",
+    r"^.*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n(?:While validating [^\n]*\n)?([^\n]+)",
 )
 
 STAGES = (

@@ -41,8 +41,8 @@ REFUSALS = (
 
 HEADLINES = (
     # The innermost node's, without the C++ signature of the function that raised.
-    r".*Status Message: [^\n]*? was false\. (\S[^\n]*)",
-    r".*Status Message: (\S.*)",
+    r"^.*Status Message: [^\n]*? was false\. (\S[^\n]*)",
+    r"^.*Status Message: (\S.*)",
     r"\[(?:Shape|Type)InferenceError\] (?!.*InferenceError\])(.*)",
     r"This is an invalid model\. (?:In Node, [^\n]*? , Error )?(.*)",
     r"Exception during initialization: (.*)",

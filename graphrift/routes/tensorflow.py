@@ -21,7 +21,7 @@ REFUSALS = (
 
 # The node and the device vary between two hits of one bug, and a graph's error opens with a Python stack.
 HEADLINES = (
-    r"Graph execution error:.*\n([^\n]+)\n(?:\s*\[\[[^\n]*\]\]\n?)+ \[Op:",
+    r"Graph execution error:.*\n([^\n]+)\n\s*+\[\[(?:[^\n]*\]\]\n\s*+\[\[)*[^\n]*\]\]\n? \[Op:",
     r"^\w+: (?:\{\{function_node [^}]+\}\} )+([^\n]+?)(?: \[Op:|\n|$)",
     r"^(\w+: [^\n]+?) for '\{\{node ",
 )

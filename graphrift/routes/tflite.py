@@ -24,7 +24,7 @@ KERNEL_LIMITS = (
 )
 
 HEADLINES = (
-    r"error: (?:loc\([^\n]*?\): )?([^\n]+?) on (?:row|col), expected",
+    r"error: (?:loc\([^\n]*?\): )?+([^\n]+?) on (?:row|col), expected",
     r"error: (?:loc\([^\n]*?\): )?([^\n]+)",
     r"^RuntimeError: ([^\n]+?) ?Node number \d+ \(",
 )

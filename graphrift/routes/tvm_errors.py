@@ -51,7 +51,7 @@ _REWRITES = [
         (r'ir\.Op\(span=.*?, name="([\w.]+)", description=.*?support_level=\d+\)', r"\1"),
         # A check's condition matters only where no message follows it.
         (r"Check failed: \([^\n]*?\) is false:[: ]*(?=[^\s:])", ""),
-        (r"Check failed: [^\n]*? \([^\n]*? vs\. [^\n]*?\) :[: ]*(?=[^\s:])", ""),
+        (r"Check failed: (?>[^\n]*? \()(?>[^\n]*? vs\. )[^\n]*?\) :[: ]*(?=[^\s:])", ""),
         (r"(LLVM module verification failed) with the following errors:\s*", r"\1: "),
         # One gap in the lowering of float16 leaves out many intrinsics.
         (r"(unknown intrinsic) tirx\.\w+", r"\1"),
@@ -60,9 +60,9 @@ _REWRITES = [
             r"\1: an axis is not in the source layout",
         ),
         (r"(Invalid layout) [^\s:]+", r"\1"),
-        (r"(PrimExpr) [^\n]* in function [^\n]* (has not been computed)", r"\1 \2"),
+        (r"(PrimExpr) (?>[^\n]*? in function )[^\n]* (has not been computed)", r"\1 \2"),
         # The names of kernels and their parameters follow the operators that were fused.
-        (r"\b[\w.]+\.(shape|strides|ndim|dtype)\b(?=[^\n]* on argument #)", r"\1"),
+        (r"(?<![\w.])[\w.]+\.(shape|strides|ndim|dtype)\b(?=[^\n]* on argument #)", r"\1"),
         (r" when calling:\s+`(?!relax\.|topi\.|tirx\.|te\.|vm\.)[^`]*`,?\s*", ", "),
         (r"((?:shape|strides)\[\d+\] on argument #\d+), expected.*", r"\1 of a kernel"),
         (r"(when calling: `[\w.]+)\([^`]*`", r"\1`"),
