@@ -1,8 +1,17 @@
 """What the routes from torch share: eager execution as the baseline, and torch.export."""
 
-from dataclasses import replace
+from __future__ import annotations
 
-from graphrift.routes.route import OFF, Baseline, Options, Route, Stage, option
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from graphrift.emit.specialize import Variable
+from graphrift.routes import torch_internals
+from graphrift.routes.route import Baseline, Options, Route, Stage, option
+from graphrift.routes.stages import Feeds, stage, switched
+
+if TYPE_CHECKING:
+    import torch
 
 IMPORTS = ("import torch",)
 INTERNALS = "from graphrift.routes import torch_internals"
@@ -41,76 +50,73 @@ def warm(function: str) -> str:
     return f"from graphrift.routes import torch_warmup; torch_warmup.{function}()"
 
 
-RESET = Stage(
-    "frontend",
-    "pytorch",
-    "torch_internals.reset()",
-    (*IMPORTS, INTERNALS, warm("load_tracers")),
-    bookkeeping=True,
-)
+@stage("frontend", "pytorch", (*IMPORTS, warm("load_tracers")), bookkeeping=True)
+def _reset() -> None:
+    torch_internals.reset()
+
+
+# An output is copied, since it may be a view of something that the next call overwrites.
+@stage("run", "pytorch", IMPORTS, headlines=HEADLINES)
+def _call(arguments: Any, feeds: Feeds, *, module: Any) -> None:
+    results = [[y.detach().clone().numpy() for y in module(*arguments(feed))] for feed in feeds]
 
 
 def call(module: str) -> Stage:
-    # An output may be a view of something that the next call overwrites.
-    code = f"results = [[y.detach().clone().numpy() for y in {module}(*arguments(feed))] for feed in feeds]"
-    return Stage("run", "pytorch", code, IMPORTS, headlines=HEADLINES)
+    return _call(module=Variable(module))
 
 
 # Eager torch.cond goes through Dynamo too, which gives up on a function after a few variants.
-_FORGET = Stage("run", "pytorch", "torch.compiler.reset()", (*IMPORTS, "import torch._dynamo"))
-BASELINE = Baseline("eager PyTorch", (_FORGET, replace(call("model"), refusals=MISSING_KERNEL)))
+@stage("run", "pytorch", ("import torch._dynamo",))
+def _forget() -> None:
+    torch.compiler.reset()
 
 
-def export(*, strict: bool = False) -> Stage:
-    """Leaves `exported`. Dim.AUTO lets export fix a size that the model needs fixed."""
-    code = f"""\
-example, shapes = arguments(feeds[0]), torch.export.ShapesCollection()
-for tensor, axes in zip(example, DYNAMIC):
-    if axes:
-        shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
-exported = torch.export.export(model, example, dynamic_shapes=shapes{", strict=True" if strict else ""})"""
-    refusals = (*NOT_CAPTURED, UNTRACEABLE)
-    return Stage("frontend", "pytorch", code, IMPORTS, refusals=refusals, headlines=HEADLINES)
+# Dim.AUTO lets export fix a size that the model needs fixed.
+@stage("frontend", "pytorch", refusals=(*NOT_CAPTURED, UNTRACEABLE), headlines=HEADLINES, only_with="DYNAMIC")
+def export(
+    model: Any, arguments: Any, feeds: Feeds, DYNAMIC: Any, *, found: bool, strict: bool = False
+) -> None:
+    example = arguments(feeds[0])
+    if found:
+        shapes = torch.export.ShapesCollection()
+        for tensor, axes in zip(example, DYNAMIC):
+            if axes:
+                shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.AUTO)
+    exported = torch.export.export(
+        model, example, strict=strict or None, **({"dynamic_shapes": shapes} if found else {})
+    )
 
-
-EXPORT = export()
 
 # An exported program holds only for sizes that meet its guards, and converters drop those.
-ADMITTED = Stage(
-    "frontend",
-    "pytorch",
-    "torch_internals.check_guards(exported, map(arguments, feeds[1:]))",
-    RESET.imports,
-    refusals=(BROKEN_GUARD,),
-    bookkeeping=True,
-)
+@stage("frontend", "pytorch", refusals=(BROKEN_GUARD,), bookkeeping=True)
+def _admitted(exported: Any, arguments: Any, feeds: Feeds) -> None:
+    torch_internals.check_guards(exported, map(arguments, feeds[1:]))
 
+
+@stage("optimize", "pytorch", refusals=NOT_CAPTURED, headlines=HEADLINES)
+def _decompose(exported: Any, *, some: bool, off: list[str]) -> None:
+    if not some:
+        exported = exported.run_decompositions()
+    elif "run_decompositions" not in off:
+        table = {op: rule for op, rule in torch.export.default_decompositions().items() if str(op) not in off}
+        exported = exported.run_decompositions(table)
+
+
+@stage("optimize", "pytorch", bookkeeping=True)
+def _decomposable(exported: Any, *, first: tuple[str, ...] = ()) -> None:
+    table = torch.export.default_decompositions()
+    nodes = [node for module in exported.graph_module.modules() for node in module.graph.nodes]
+    fired = [*first, *(str(node.target) for node in nodes if node.target in table)]
+
+
+@stage("run", "pytorch", headlines=HEADLINES)
+def _module(exported: Any) -> None:
+    module = exported.module()
+
+
+RESET, EXPORT, ADMITTED, DECOMPOSE = _reset(), export(), _admitted(), _decompose(off=(), some=False)
+BASELINE = Baseline("eager PyTorch", (_forget(), replace(call("model"), refusals=MISSING_KERNEL)))
 OPTIONS = {"strict": (False, False, False, True)}
-
-DECOMPOSE = Stage(
-    "optimize",
-    "pytorch",
-    "exported = exported.run_decompositions()",
-    refusals=NOT_CAPTURED,
-    headlines=HEADLINES,
-)
-_DECOMPOSE_SOME = replace(
-    DECOMPOSE,
-    code="""\
-if "run_decompositions" not in OFF:
-    table = {op: rule for op, rule in torch.export.default_decompositions().items() if str(op) not in OFF}
-    exported = exported.run_decompositions(table)""",
-)
-_DECOMPOSABLE = Stage(
-    "optimize",
-    "pytorch",
-    """\
-table = torch.export.default_decompositions()
-graphs = [module.graph for module in exported.graph_module.modules()]
-fired = [str(node.target) for graph in graphs for node in graph.nodes if node.target in table]""",
-    bookkeeping=True,
-)
-_WHOLE = Stage("optimize", "pytorch", 'fired.insert(0, "run_decompositions")', bookkeeping=True)
 
 
 def _exported(options: Options) -> tuple[Stage, ...]:
@@ -118,9 +124,8 @@ def _exported(options: Options) -> tuple[Stage, ...]:
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    run = call("module")
-    run = replace(run, code=f"module = exported.module()\n{run.code}", refusals=(BROKEN_GUARD,))
-    return *_exported(options), _DECOMPOSE_SOME if OFF in options else DECOMPOSE, run
+    decompose = _decompose(off=switched(options), some=bool(switched(options)))
+    return *_exported(options), decompose, _module(), replace(call("module"), refusals=(BROKEN_GUARD,))
 
 
 ROUTES = (
@@ -134,8 +139,8 @@ ROUTES = (
         ("torch",),
         extra="torch",
         options=OPTIONS,
-        passes=lambda options: (*_exported(options), _DECOMPOSABLE),
-        switches=lambda options: (*_exported(options), _DECOMPOSABLE, _WHOLE),
+        passes=lambda options: (*_exported(options), _decomposable()),
+        switches=lambda options: (*_exported(options), _decomposable(first=("run_decompositions",))),
         cost=0.4,
         timeout=60,
     ),

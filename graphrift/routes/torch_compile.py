@@ -1,22 +1,26 @@
 """torch.compile: Dynamo and AOTAutograd alone, and with Inductor's C++ backend."""
 
+from __future__ import annotations
+
+import contextlib
 import os
 import shutil
-import textwrap
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from graphrift.routes.pytorch import (
-    BASELINE,
-    DATA_DEPENDENT,
-    HEADLINES,
-    IMPORTS,
-    INTERNALS,
-    RESET,
-    UNTRACEABLE,
-    warm,
-)
+from graphrift.routes import torch_internals
+from graphrift.routes.pytorch import BASELINE, DATA_DEPENDENT, HEADLINES, RESET, UNTRACEABLE, warm
 from graphrift.routes.route import OFF, Options, Packing, Route, Stage, Stages, option
+from graphrift.routes.stages import Feeds, stage, switched
+
+if TYPE_CHECKING:
+    from unittest import mock
+
+    import torch
+    import torch._inductor.config
+    from torch._inductor.compiler_bisector import CompilerBisector
+    from torch._inductor.virtualized import V
 
 
 def _one_in(times: int) -> tuple[bool, ...]:
@@ -51,86 +55,109 @@ INDUCTOR_OPTIONS = {
 # makes the pack split, instead of sending its neighbours to eager.
 PACKING = Packing(graphs=8, share=0.75, options={"build": "cpp_wrapper", "fullgraph": True})
 
-_CALLS = """\
-for feed in feeds:
-    inputs = arguments(feed)
-    for tensor, axes in zip(inputs, DYNAMIC):
-        torch._dynamo.maybe_mark_dynamic(tensor, axes)
-    results.append([y.detach().clone().numpy() for y in compiled(*inputs)])"""
 
-_SWITCH_IMPORTS = (
-    "import contextlib",
-    "from unittest import mock",
-    "from torch._inductor.compiler_bisector import CompilerBisector",
-    "from torch._inductor.virtualized import V",
-)
-_SWITCH = '''\
 @contextlib.contextmanager
-def switched_off(names):
+def switched_off(names: list[str]) -> Iterator[None]:
     """Without these passes and settings, and with these operators left to their eager kernels."""
 
-    def is_off(backend, subsystem, describe=str):
+    def is_off(backend: str, subsystem: str, describe: Callable[[], str] = str) -> bool:
         op = repr(V.current_node.target) if subsystem == "lowerings" else describe()
         kinds = (f"{subsystem}/", "decomposition/")
         return any(f"'{name.partition('/')[2]}'" in op for name in names if name.startswith(kinds))
 
-    settings = {name.removeprefix("config."): False for name in names if name.startswith("config.")}
+    settings: dict[str, Any] = {n.removeprefix("config."): False for n in names if n.startswith("config.")}
     settings |= {"disabled_passes": ",".join(n for n in names if n.isidentifier()), "fx_graph_cache": False}
     bisector = mock.patch.object(CompilerBisector, "disable_subsystem", is_off)
     with torch._inductor.config.patch(settings), bisector:
-        yield'''
+        yield
 
 
-def _bookkeeping(code: str, *imports: str, refusals: tuple[str, ...] = ()) -> Stage:
-    return Stage("compile", "pytorch", code, (INTERNALS, *imports), refusals=refusals, bookkeeping=True)
+# Freezing is decided while Dynamo traces, which is too early for torch.compile's own `options`.
+@stage(
+    "compile",
+    "pytorch",
+    refusals=(DATA_DEPENDENT, UNTRACEABLE, r"^FailOnRecompileLimitHit"),
+    headlines=HEADLINES,
+    only_with="DYNAMIC",
+)
+def _compiled(
+    model: Any,
+    arguments: Any,
+    feeds: Feeds,
+    DYNAMIC: Any,
+    *,
+    found: bool,
+    backend: Any,
+    keywords: Mapping[str, bool],
+    settings: Mapping[str, Any],
+    switches: bool,
+    off: list[str],
+) -> None:
+    compiled = torch.compile(
+        model,
+        backend=("eager" if "aot_autograd" in off else backend) if switches and backend else backend,
+        **keywords,
+    )
+    results = []
+    with (
+        torch._inductor.config.patch(settings) if settings else contextlib.nullcontext(),
+        torch.no_grad() if "freezing" in settings else contextlib.nullcontext(),
+        switched_off(off) if switches else contextlib.nullcontext(),
+    ):
+        for feed in feeds:
+            inputs = arguments(feed)
+            if found:
+                for tensor, axes in zip(inputs, DYNAMIC):
+                    torch._dynamo.maybe_mark_dynamic(tensor, axes)
+            results.append([y.detach().clone().numpy() for y in compiled(*inputs)])
 
 
-# Dynamo leaves to eager what it cannot trace, without a word. The canary fails if that is everything.
-_COMPILED = _bookkeeping("torch_internals.require_compiled(OFF)", refusals=(r"Dynamo compiled no graph",))
-_WATCH_AOT = _bookkeeping("watch = torch_internals.watch()\nfired = watch.fired()", warm("load_inductor"))
-_WATCH_INDUCTOR = _bookkeeping(_WATCH_AOT.code, *_WATCH_AOT.imports, warm("load_cpp_backend"))
-
-
-def _compile(options: Options, backend: str = "", settings: Mapping[str, Any] | None = None) -> Stage:
-    """`backend` is an expression, and empty for Inductor."""
-    keywords = [f"backend={backend}"] if backend else []
-    keywords += [f"{name}=True" for name in DYNAMO_OPTIONS if options.get(name)]
-    # Freezing is decided while Dynamo traces, which is too early for torch.compile's own `options`.
-    contexts = [f"torch._inductor.config.patch({settings!r})"] if settings else []
-    contexts += ["torch.no_grad()"] if options.get("freezing") else []
-    contexts += ["switched_off(OFF)"] if OFF in options else []
-    calls = f"with {', '.join(contexts)}:\n{textwrap.indent(_CALLS, '    ')}" if contexts else _CALLS
-    imports = (*IMPORTS, *(["import torch._inductor.config"] if contexts else []))
-    return Stage(
-        "compile",
-        "pytorch",
-        f"compiled = torch.compile({', '.join(['model', *keywords])})\nresults = []\n{calls}",
-        (*imports, *_SWITCH_IMPORTS) if OFF in options else imports,
-        _SWITCH if OFF in options else "",
-        refusals=(DATA_DEPENDENT, UNTRACEABLE, r"^FailOnRecompileLimitHit"),
-        headlines=HEADLINES,
+def _compile(options: Options, backend: Any = None, settings: Mapping[str, Any] | None = None) -> Stage:
+    keywords = {name: True for name in DYNAMO_OPTIONS if options.get(name)}
+    return _compiled(
+        backend=backend,
+        keywords=keywords,
+        settings=settings or {},
+        switches=OFF in options,
+        off=switched(options),
     )
 
 
+# Dynamo leaves to eager what it cannot trace, without a word. The canary fails if that is everything.
+@stage("compile", "pytorch", refusals=(r"Dynamo compiled no graph",), bookkeeping=True)
+def _require_compiled(*, off: list[str]) -> None:
+    torch_internals.require_compiled(off)
+
+
+@stage("compile", "pytorch", (warm("load_inductor"),), bookkeeping=True)
+def _watch() -> None:
+    watch = torch_internals.watch()
+    fired = watch.fired()
+
+
+@stage("compile", "pytorch", bookkeeping=True)
+def _names(watch: Any, *, method: str) -> None:
+    fired = getattr(watch, method)()
+
+
 def _aot_eager(options: Options) -> tuple[Stage, ...]:
-    backend = repr(option(options, AOT_OPTIONS, "backend"))
-    if OFF in options:
-        backend = f'"eager" if "aot_autograd" in OFF else {backend}'
-    return RESET, _WATCH_AOT, _compile(options, backend), _COMPILED
+    compile_ = _compile(options, option(options, AOT_OPTIONS, "backend"))
+    return RESET, _watch(), compile_, _require_compiled(off=switched(options))
 
 
 def _inductor(options: Options) -> tuple[Stage, ...]:
     chosen = [name for name in SETTINGS if options.get(name) or options.get("build") == name]
     settings = {key: value for name in chosen for key, value in SETTINGS[name].items()}
-    return RESET, _WATCH_INDUCTOR, _compile(options, settings=settings), _COMPILED
+    watch = replace(_watch(), imports=(*_watch().imports, warm("load_cpp_backend")))
+    return RESET, watch, _compile(options, settings=settings), _require_compiled(off=switched(options))
 
 
-def _switches(stages: Stages, names: str) -> Stages:
+def _switches(stages: Stages, method: str) -> Stages:
     """The names are gathered as the compile goes, so one that raises still leaves those it got to."""
 
     def listing(options: Options) -> tuple[Stage, ...]:
         reset, watch, compile_, _ = stages(options)
-        return reset, watch, _bookkeeping(f"fired = {names}"), compile_
+        return reset, watch, _names(method=method), compile_
 
     return listing
 
@@ -151,7 +178,7 @@ ROUTES = (
         ("torch",),
         extra="torch",
         options=AOT_OPTIONS,
-        switches=_switches(_aot_eager, "watch.aot_switches()"),
+        switches=_switches(_aot_eager, "aot_switches"),
         cost=0.25,
         timeout=60,
     ),
@@ -165,7 +192,7 @@ ROUTES = (
         ("torch",),
         extra="torch",
         options=INDUCTOR_OPTIONS,
-        switches=_switches(_inductor, "watch.inductor_switches()"),
+        switches=_switches(_inductor, "inductor_switches"),
         builds_on="aot-eager",
         packing=PACKING,
         cost=2.0,
