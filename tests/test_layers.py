@@ -23,7 +23,7 @@ LAYERS = [
     "cases",
     "emit",
     "ops",
-    "ir fxtext",
+    "numerics ir fxtext",
     "errors text __init__",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}

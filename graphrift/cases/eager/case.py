@@ -69,7 +69,7 @@ class EagerCase:
         for node in self.graph.nodes:
             reads = tuple(dict.fromkeys(sources.get(name, name) for name in node.reads))
             if kinds.counts(node):
-                operations.append((kinds.base(node.op), reads, node.name))
+                operations.append((kinds.name_of(node.op), reads, node.name))
             else:
                 sources[node.name] = reads[0]
         parts: dict[str, list[str]] = {}
@@ -126,7 +126,7 @@ class EagerCase:
         return reductions.passes(self, suspect) if self.ask else []
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
-        if names := {node.name for node in self.graph.nodes if kinds.base(node.op) in ops}:
+        if names := {node.name for node in self.graph.nodes if kinds.name_of(node.op) in ops}:
             with suppress(Invalid):
                 yield self.edited(edits.removed(self.draft, self.values, names, expose=True))
 

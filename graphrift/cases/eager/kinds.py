@@ -7,6 +7,7 @@ import re
 from functools import cache
 
 from graphrift.cases.eager.graph import ITEM, Node
+from graphrift.numerics.names import own_to_canonical
 
 
 def _words(text: str) -> frozenset[str]:
@@ -100,6 +101,11 @@ def base(op: str) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", re.sub(r"V\d$", "", name)).lower()
     name = name.strip("_")
     return name.removesuffix("_copy") if name.removesuffix("_copy") in MOVES - {"index"} else name
+
+
+def name_of(op: str) -> str:
+    """The canonical name."""
+    return own_to_canonical(base(op), "tf" if op.startswith(TF_PREFIX) else "torch")
 
 
 def writes(node: Node) -> bool:

@@ -1,8 +1,6 @@
 """Reading ONNX's protocol buffers: what a node contains, reads and is called."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from graphrift.ir.types import Array, Dim, Invalid, TensorType
-from graphrift.ops import REGISTRY
+from graphrift.numerics.names import own_to_canonical
 
 
 def bodies(node: NodeProto) -> dict[str, GraphProto]:
@@ -123,11 +121,8 @@ def require_valid(model: ModelProto) -> None:
         raise Invalid(str(error).strip()) from error
 
 
-@cache
 def op_name(op_type: str) -> str:
-    """The IR's name where the two differ only in spelling, so that `fuzz` and `check` agree on a bug."""
-    ours = (name for name in sorted(REGISTRY) if name.replace("_", "") == op_type.lower())
-    return next(ours, re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", op_type).lower())
+    return own_to_canonical(op_type, "onnx")
 
 
 def attribute_text(node: NodeProto) -> str:

@@ -1,0 +1,1 @@
+"""How far correct implementations may differ. It needs only NumPy, since workers run it too."""

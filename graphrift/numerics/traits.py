@@ -1,0 +1,144 @@
+"""What each operator does to numbers, by its canonical name. An operator has the traits of all its rows."""
+
+from typing import Literal, TypeAlias, cast
+
+Trait: TypeAlias = Literal[
+    # The error that it adds. Each operator has one of these.
+    "moves",  # None: it copies elements.
+    "exact",  # None.
+    "casts",  # That of the narrower type.
+    "rounds",  # A few units in the last place.
+    "function",  # That, after rescaling its argument.
+    "approximates",  # An absolute error too, since its formula cancels or its polynomial saturates.
+    "quotient",  # It jumps after a rounded division.
+    "accumulates",  # That of many terms in any order.
+    "normalizes",  # It accumulates and approximates.
+    # Which elements of the result depend on an open one. Without one of these, all do.
+    "elementwise",
+    "traced",  # Changing the open elements shows it.
+    "shape",  # None, for the first operand gives only its shape.
+    # The rest.
+    "joins",  # Every operand is data. Elsewhere an integer after the first is an index or a size.
+    "indexes",
+    "overwrites",  # An element that is written twice is open.
+    "sized",  # The values of its floats decide the result's shape.
+    "jumps",  # The smallest change of an operand can change the result by any amount.
+    "orders",  # It compares, so that implementations differ on NaN and on the sign of zero.
+    "ranks",  # A NaN leaves the result undefined.
+    "ties",  # The order of equal elements is open.
+    "sum",  # A compiler may regroup it with its neighbours.
+    "product",  # The same, and magnitudes multiply.
+    "divides",  # By its last operand.
+    "partial",  # A NaN or an infinity out of finite operands is its right answer, and no overflow.
+    "wraps",  # Its integers can overflow.
+    "shifts",
+    "gated",  # Its absolute error grows with its operand.
+    "variance",  # It may subtract the square of the mean from the mean of the squares.
+    "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
+    "arbitrary",  # Random or uninitialized.
+]
+Traits: TypeAlias = frozenset[Trait]
+
+_TABLE = {
+    "moves traced": """as_strided assert atleast_1d atleast_2d atleast_3d batch_to_space_nd broadcast_in_dim
+        center_crop_pad channel_shuffle clone compress contiguous cpu depth_to_space detach diag diagflat
+        diag_embed diagonal dropout ensure_shape expand expand_as expand_to fill flatten flip fliplr flipud
+        getattr identity im2col item lift_fresh local_scalar_dense matrix_band_part movedim narrow pad
+        pixel_shuffle pixel_unshuffle ravel repeat_interleave reshape reshape_like reshape_to reverse_sequence
+        roll rot90 scalar_tensor select slice snapshot space_to_batch_nd space_to_depth split squeeze
+        stop_gradient tensor tensor_split tile transpose trilu unflatten unfold unsqueeze unstack""",
+    "moves traced joins": """as_strided_scatter broadcast_tensors concat copy_ diagonal_scatter dstack fill_
+        hstack identity_n meshgrid select_scatter slice_scatter stack vstack""",
+    "moves traced indexes": """embedding gather gather_elements gather_nd getitem index index_fill
+        take take_along_dim""",
+    "moves elementwise": "masked_fill masked_fill_ where",
+    "moves shape": """dim eye_like full_like new_full new_ones new_zeros ones_like positions rank shape size
+        stride sym_size sym_stride zero zero_ zeros_like""",
+    "moves shape arbitrary": "empty empty_like empty_permuted empty_strided new_empty new_empty_strided",
+    "moves": """concat_from_sequence cond constant eye loop masked_scatter ones optional optional_get_element
+        optional_has_element sequence_at sequence_construct sequence_empty sequence_erase sequence_insert
+        sequence_length split_to_sequence sym_float sym_int sym_max sym_min sym_not sym_sum tensor_scatter
+        upsample_nearest1d upsample_nearest2d zeros""",
+    "moves indexes": "one_hot",
+    "exact": """assert_async assert_scalar assert_tensor_metadata bit_cast check check_is_size max_unpool
+        sym_constrain_range sym_constrain_range_for_size""",
+    "exact arbitrary": """bernoulli multinomial rand rand_like randint randint_like randn randn_like randperm
+        random_normal random_normal_like random_uniform random_uniform_like""",
+    "exact elementwise": """and bitwise_and bitwise_not bitwise_or bitwise_xor copysign nan_to_num not or
+        pos xor""",
+    "exact elementwise wraps": "abs neg neg_",
+    "exact elementwise shifts": "bit_shift shift_left shift_right",
+    "exact elementwise orders": "clamp_ clip fmax fmin maximum minimum relu relu_ relu6",
+    "exact elementwise jumps": """equal greater greater_equal is_finite isclose less less_equal not_equal
+        signbit trunc""",
+    "exact elementwise jumps specified": "ceil floor is_inf is_nan round",
+    "exact elementwise jumps orders": "heaviside sign thresholded_relu",
+    "exact traced": "reduce_all reduce_any",
+    "exact traced orders": "adaptive_max_pool2d aminmax global_max_pool max_pool reduce_max reduce_min",
+    "exact traced jumps": "count_nonzero",
+    "exact traced jumps ranks": "argmax argmin",
+    "exact jumps": "all_equal isin",
+    "exact jumps ranks": "bucketize hardmax searchsorted",
+    "exact jumps ranks ties": "argsort cummax cummin kthvalue max_pool_with_indices median mode sort top_k",
+    "exact jumps sized": "argwhere nonzero",
+    "exact jumps sized ranks": "unique unique_consecutive",
+    "moves sized": "masked_select",
+    "casts elementwise": "cast cast_like copy",
+    "rounds elementwise sum wraps": "add add_ rsub sub sub_",
+    "rounds traced joins sum wraps": "bias_add",
+    "rounds elementwise product wraps": "mul mul_ square squared_difference",
+    "rounds elementwise product divides wraps": "div div_no_nan reciprocal",
+    "rounds elementwise partial": "rsqrt",
+    "rounds elementwise partial specified": "sqrt",
+    "rounds elementwise orders": "leaky_relu softsign",
+    "rounds elementwise orders jumps": "shrink",
+    "rounds traced orders": "prelu",
+    "rounds": "dropout2d feature_dropout native_dropout",
+    "function elementwise": "asinh atan atan2 cosh erf exp exp2 expm1 hypot sin sinh tan tanh",
+    "function elementwise partial": "asin atanh erfinv log1p",
+    "function elementwise wraps": "pow",
+    "approximates elementwise": """cos digamma entr erfc erfcx i0 i0e i1 i1e lgamma logaddexp logaddexp2 logit
+        ndtr ndtri polygamma sigmoid sinc xlog1py xlogy""",
+    "approximates elementwise partial": "acos acosh log log10 log2",
+    "approximates elementwise orders": "celu elu hard_sigmoid selu",
+    "approximates elementwise orders gated": "gelu hard_swish log_sigmoid mish silu softplus",
+    "approximates traced": "dequantize glu",
+    "approximates traced jumps ranks": "fake_quantize quantize",
+    "quotient elementwise divides jumps": "floor_divide truncate_div",
+    "quotient elementwise divides jumps specified": "fmod mod",
+    "accumulates elementwise sum": "mean_n sum_n",
+    "accumulates elementwise product": "addcdiv addcmul lerp",
+    "accumulates traced sum wraps": "cumsum nansum reduce_l1 reduce_mean reduce_sum trace",
+    "accumulates traced sum": "adaptive_avg_pool avg_pool global_avg_pool",
+    "accumulates traced product wraps": "cumprod reduce_prod reduce_sum_square",
+    "accumulates traced joins product wraps": """addbmm addmv baddbmm bilinear dot einsum gemm linear matmul
+        mv outer tensordot""",
+    "accumulates traced indexes sum wraps": "embedding_bag index_add scatter_nd_zeros segment_sum",
+    "accumulates traced indexes product wraps orders overwrites": """index_copy index_put index_put_
+        scatter_elements scatter_nd setitem""",
+    "accumulates joins": "matmul_integer",
+    "accumulates product": "col2_im conv conv_transpose",
+    "accumulates sized": "linspace range",
+    "normalizes traced": "global_lp_pool lp_normalize lp_pool lrn norm reduce_l2 rms_norm",
+    "normalizes traced product": "batch_norm",
+    "normalizes traced variance": "group_norm instance_norm layer_norm reduce_var std std_mean var_mean",
+    "normalizes traced partial": "reduce_log_sum",
+    "normalizes traced orders": "log_softmax reduce_log_sum_exp softmax",
+    "normalizes": "attention cdist cosine_similarity cross_entropy gradient l1_loss mse_loss nll_loss resize",
+    "indexes": "cross_entropy nll_loss",
+    "normalizes jumps ranks": """dynamic_quantize_linear grid_sample q_linear_conv q_linear_mat_mul
+        tree_ensemble tree_ensemble_classifier tree_ensemble_regressor""",
+    "normalizes jumps ranks sized": "nms",
+}
+
+UNLISTED: Traits = frozenset(("normalizes", "jumps", "ranks"))
+"""What allows an operator the most."""
+
+TRAITS: dict[str, Traits] = {}
+for _traits, _names in _TABLE.items():
+    for _name in _names.split():
+        TRAITS[_name] = TRAITS.get(_name, frozenset()) | cast(Traits, frozenset(_traits.split()))
+
+
+def traits_of(name: str) -> Traits:
+    return TRAITS.get(name, UNLISTED)
