@@ -9,7 +9,7 @@ import numpy as np
 from graphrift.cases.noise import Noise
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import FLOATS, INTS, NUMPY, Array, Invalid, TensorType, require
-from graphrift.ops import REGISTRY, Alias, Kind, Op
+from graphrift.ops import REGISTRY, Alias, Op
 
 # Floats stay where a square neither overflows nor underflows, so that reordering cannot either.
 _LARGEST = {"float16": 250.0, "bfloat16": 1e10, "float32": 1e10, "float64": 1e10}
@@ -19,10 +19,10 @@ _INTEGER_RANGE["int64"] = (-(2**53), 2**53)
 _WIDE = {dtype: NUMPY["float64" if dtype in FLOATS else "int64"] for dtype in FLOATS + INTS} | {
     "bool": NUMPY["bool"]
 }
-_ACCUMULATING = (Kind.ACCUMULATES, Kind.NORMALIZES)
-_APPROXIMATING = (Kind.APPROXIMATES, Kind.NORMALIZES)
+_ACCUMULATING = {"accumulates", "normalizes"}
+_APPROXIMATING = {"function", "approximates", "quotient", "normalizes"}
 _SATURATING = ("tanh", "sigmoid", "softsign", "hard_sigmoid")
-_EXACT = (Kind.MOVES, Kind.JUMPS)
+_EXACT = {"moves", "exact", "casts"}
 _least = partial(np.minimum.reduce, axis=None)
 _most = partial(np.maximum.reduce, axis=None)
 
@@ -32,16 +32,16 @@ def compute(
 ) -> list[Array]:
     """A node's results, correctly rounded. Raises `Invalid` where implementations are free to differ."""
     op = REGISTRY[node.op]
-    if op.kind is not Kind.MOVES:
+    if "moves" not in op.traits:
         operands = [
             None if name is None else array.astype(_WIDE[types[name].dtype], copy=False)
             for name, array in zip(node.inputs, operands)
         ]
     attrs = _attributes(op, node, types, lambda body: partial(_call, body, None))
     results = _reference(op, operands, attrs)
-    if op.kind not in _EXACT and types[node.outputs[0]].dtype in INTS:
+    if not op.traits & _EXACT and types[node.outputs[0]].dtype in INTS:
         _refuse_wrapping(op, operands, attrs)
-    checked = op.kind is not Kind.MOVES and finite
+    checked = "moves" not in op.traits and finite
     return [
         _narrow(result, types[name].dtype, checked)
         for name, result in zip(node.outputs, results, strict=True)
@@ -152,7 +152,7 @@ def _perturbed(
     """A node's results under noise. Adds those that every implementation gets exactly right to `exact`."""
     op = REGISTRY[node.op]
     terms = 1
-    if op.kind in _ACCUMULATING:
+    if op.traits & _ACCUMULATING:
         terms = max(array.size for array in operands if array is not None)
         outer = types[node.outputs[0]]
         if outer.static and outer.size:
@@ -165,17 +165,17 @@ def _perturbed(
         if name is not None and op.alias is not Alias.VIEW:
             dtype = types[name].dtype
             # An approximation rescales its argument. An exponent or other parameter is taken as it is.
-            rescaled = op.kind is Kind.APPROXIMATES and index == op.anchor
-            if dtype in FLOATS and (name not in exact or rescaled or op.kind in _ACCUMULATING):
+            rescaled = op.traits & (_APPROXIMATING - _ACCUMULATING) and index == op.anchor
+            if dtype in FLOATS and (name not in exact or rescaled or op.traits & _ACCUMULATING):
                 array = noise.relative(array, dtype, terms)
-            elif op.kind is not Kind.MOVES:
+            elif "moves" not in op.traits:
                 array = array.astype(_WIDE[dtype], copy=False)
         shaken.append(array)
 
     # Finite differences would divide a body's noise by their step.
     body_noise = None if op.family == "gradient" else noise
     attrs = _attributes(op, node, types, lambda body: partial(_call, body, body_noise))
-    passes_on = op.kind in _EXACT and not node.bodies() and exact.issuperset(filter(None, node.inputs))
+    passes_on = op.traits & _EXACT and not node.bodies() and exact.issuperset(filter(None, node.inputs))
     results = []
     for name, result in zip(node.outputs, _reference(op, shaken, attrs), strict=True):
         dtype = types[name].dtype
@@ -185,11 +185,11 @@ def _perturbed(
                 exact.add(name)
             continue
         result = np.asarray(result, np.float64)
-        if op.kind in _APPROXIMATING:
+        if op.traits & _APPROXIMATING:
             # An activation such as x * sigmoid(x) multiplies its approximation's error by its operand.
             gated = op.family == "activation" and op.name not in _SATURATING
             result = noise.approximate(result, dtype, np.maximum(1, np.abs(shaken[0])) if gated else 1.0)
-        elif op.kind not in _EXACT:
+        elif not op.traits & _EXACT:
             result = noise.relative(result, dtype, terms)
         elif passes_on and np.array_equal(_narrow(result, dtype, checked=False), result):
             exact.add(name)

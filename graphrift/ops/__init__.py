@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from graphrift.ops.record import REGISTRY, Alias, Kind, Op
+from graphrift.ops.record import REGISTRY, Alias, Op
 
 for _module in sorted(info.name for info in pkgutil.iter_modules(__path__)):
     importlib.import_module(f"{__name__}.{_module}")
 
-__all__ = ["REGISTRY", "Alias", "Kind", "Op"]
+__all__ = ["REGISTRY", "Alias", "Op"]

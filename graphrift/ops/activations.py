@@ -8,7 +8,6 @@ import numpy as np
 
 from graphrift.ir.types import ALL, FLOATS, Array, TensorType, require
 from graphrift.ops.arithmetic import erf
-from graphrift.ops.elementwise import APPROXIMATES, JUMPS, ROUNDS
 from graphrift.ops.phrases import FUNCTIONAL as F
 from graphrift.ops.phrases import (
     exp_is_safe,
@@ -19,7 +18,7 @@ from graphrift.ops.phrases import (
     step,
 )
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import require_surely_stretches, same_dtype
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only
@@ -30,7 +29,6 @@ SELU_ALPHA, SELU_GAMMA = 1.6732632423543772, 1.0507009873554805
 def _activation(
     name: str,
     function: Callable[..., Any],
-    kind: Kind = APPROXIMATES,
     options: Mapping[str, Sequence[Any]] | None = None,
     valid: Callable[..., object] = lambda **attrs: True,
     **record: Any,
@@ -54,7 +52,6 @@ def _activation(
     defaults = {key: among[0] for key, among in values.items()}
     define(
         name,
-        kind,
         FLOATS,
         family="activation",
         infer=infer,
@@ -111,7 +108,7 @@ def _sixth(n: Site) -> bool:
 
 
 # fmt: off
-_activation("relu6", lambda x: np.clip(x, 0, 6), JUMPS, onnx=lambda n: n.call("Clip", n.x, number(n, 0), number(n, 6)), torch=[F + ".relu6({x})", F + ".hardtanh({x}, 0.0, 6.0)"], tf="tf.nn.relu6({x})")
+_activation("relu6", lambda x: np.clip(x, 0, 6), onnx=lambda n: n.call("Clip", n.x, number(n, 0), number(n, 6)), torch=[F + ".relu6({x})", F + ".hardtanh({x}, 0.0, 6.0)"], tf="tf.nn.relu6({x})")
 _activation("leaky_relu", lambda x, alpha: np.where(x > 0, x, alpha * x), options={"alpha": (0.01, 0.1, 0.2, 0.0, 1.0, 2.0, -0.5)}, onnx=onnx_node("LeakyRelu", "alpha"), torch=F + ".leaky_relu({x}, {alpha})", tf="tf.nn.leaky_relu({x}, {alpha})")
 _activation("elu", _elu, options={"alpha": (1.0, 0.5, 2.0)}, valid=lambda alpha: alpha >= 0, onnx=onnx_node("Elu", "alpha"), torch=F + ".elu({x}, {alpha})", tf=only(lambda n: n.alpha == 1, "tf.nn.elu({x})"))
 _activation("selu", lambda x, alpha, gamma: gamma * _elu(x, alpha), options={"alpha": (SELU_ALPHA, 2.0), "gamma": (SELU_GAMMA, 3.0)}, valid=lambda alpha, gamma: min(alpha, gamma) > 0, onnx=onnx_node("Selu", "alpha", "gamma"), torch=only(_standard_selu, "torch.selu({x})"), tf=only(_standard_selu, "tf.nn.selu({x})"))
@@ -121,11 +118,11 @@ _activation("silu", lambda x: x / (1 + np.exp(-x)), defined=exp_is_safe, onnx=la
 _activation("mish", lambda x: x * np.tanh(np.logaddexp(x, 0)), defined=exp_is_safe, onnx=["Mish", _onnx_mish_steps], torch=F + ".mish({x})", tf="{x} * tf.tanh(tf.nn.softplus({x}))")
 _activation("softplus", lambda x: np.logaddexp(x, 0), defined=exp_is_safe, onnx="Softplus", torch=F + ".softplus({x})", tf="tf.nn.softplus({x})")
 _activation("log_sigmoid", lambda x: -np.logaddexp(-x, 0), defined=exp_is_safe, onnx=_onnx_log_sigmoid, torch=F + ".logsigmoid({x})", tf="tf.math.log_sigmoid({x})")
-_activation("softsign", lambda x: x / (1 + np.abs(x)), ROUNDS, onnx="Softsign", torch=F + ".softsign({x})", tf="tf.nn.softsign({x})")
+_activation("softsign", lambda x: x / (1 + np.abs(x)), onnx="Softsign", torch=F + ".softsign({x})", tf="tf.nn.softsign({x})")
 _activation("hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), options={"alpha": (0.2, 1 / 6, 1 / 6, 0.5), "beta": (0.5, 0.5, 0.25)}, onnx=onnx_node("HardSigmoid", "alpha", "beta"), torch=[only(_sixth, F + ".hardsigmoid({x})"), "({x} * {alpha} + {beta}).clamp(0, 1)"], tf=[only(_sixth, "tf.nn.relu6({x} + 3) / 6"), "tf.clip_by_value({x} * {alpha} + {beta}, 0, 1)"])
 _activation("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), onnx=["HardSwish", lambda n: _onnx_gated(n, "HardSigmoid", alpha=1 / 6)], torch=F + ".hardswish({x})", tf="{x} * tf.nn.relu6({x} + 3) * (1 / 6)")
-_activation("thresholded_relu", lambda x, alpha: np.where(x > alpha, x, 0), JUMPS, {"alpha": (1.0, 0.0, 0.5, -1.0)}, lambda alpha: _is_threshold(alpha), onnx=onnx_node("ThresholdedRelu", "alpha"), torch=F + ".threshold({x}, {alpha}, 0.0)", tf="tf.where({x} > {alpha}, {x}, tf.zeros_like({x}))")
-_activation("shrink", lambda x, lambd, bias: np.where(np.abs(x) > lambd, x - bias * np.sign(x), 0), APPROXIMATES, {"lambd": (0.5, 1.5, 0.0), "bias": (0.0, 0.5, 1.5)}, lambda lambd, bias: lambd >= 0 and _is_threshold(lambd) and _is_threshold(bias), onnx=onnx_node("Shrink", "lambd", "bias"), torch=[only(lambda n: n.bias == 0, F + ".hardshrink({x}, {lambd})"), only(lambda n: n.bias == n.lambd, F + ".softshrink({x}, {lambd})")])
+_activation("thresholded_relu", lambda x, alpha: np.where(x > alpha, x, 0), {"alpha": (1.0, 0.0, 0.5, -1.0)}, lambda alpha: _is_threshold(alpha), onnx=onnx_node("ThresholdedRelu", "alpha"), torch=F + ".threshold({x}, {alpha}, 0.0)", tf="tf.where({x} > {alpha}, {x}, tf.zeros_like({x}))")
+_activation("shrink", lambda x, lambd, bias: np.where(np.abs(x) > lambd, x - bias * np.sign(x), 0), {"lambd": (0.5, 1.5, 0.0), "bias": (0.0, 0.5, 1.5)}, lambda lambd, bias: lambd >= 0 and _is_threshold(lambd) and _is_threshold(bias), onnx=onnx_node("Shrink", "lambd", "bias"), torch=[only(lambda n: n.bias == 0, F + ".hardshrink({x}, {lambd})"), only(lambda n: n.bias == n.lambd, F + ".softshrink({x}, {lambd})")])
 # fmt: on
 
 
@@ -149,7 +146,6 @@ def _torch_prelu(n: Site) -> str:
 
 define(
     "prelu",
-    ROUNDS,
     FLOATS,
     family="activation",
     infer=_infer_prelu,
@@ -162,7 +158,6 @@ define(
 
 define(
     "identity",
-    Kind.MOVES,
     ALL,
     family="unary",
     infer=operands(1)(lambda x: x),
@@ -197,7 +192,6 @@ def _torch_dropout(n: Site) -> str:
 
 define(
     "dropout",
-    Kind.MOVES,
     FLOATS,
     family="activation",
     infer=_infer_dropout,

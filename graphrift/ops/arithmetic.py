@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphrift.ir.types import FLOATS, INTS, NUMBERS, SIGNED, Array, TensorType, require
-from graphrift.ops.elementwise import APPROXIMATES, JUMPS, ROUNDS, binary, infix, torch_call, unary
+from graphrift.ops.elementwise import binary, infix, torch_call, unary
 from graphrift.ops.phrases import along, number, operands, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import axis_in, broadcast, same_dtype
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only
@@ -24,7 +24,6 @@ def _function(name: str, reference: Callable[..., Any], **record: Any) -> None:
         name,
         reference,
         FLOATS,
-        APPROXIMATES,
         onnx=name.title(),
         torch=torch_call(name),
         tf=f"tf.math.{name}({{x}})",
@@ -56,15 +55,15 @@ _function(
 _function("atanh", np.arctanh, domain="unit")
 
 # fmt: off
-unary("sign", np.sign, SIGNED, JUMPS, onnx="Sign", torch=torch_call("sign"), tf="tf.sign({x})")
-unary("ceil", np.ceil, FLOATS, JUMPS, onnx="Ceil", torch=torch_call("ceil"), tf="tf.math.ceil({x})", special_values=True)
-unary("round", np.rint, FLOATS, JUMPS, onnx="Round", torch=torch_call("round"), tf=["tf.round({x})", "tf.math.rint({x})"], special_values=True)
-unary("trunc", np.trunc, FLOATS, JUMPS, onnx=_onnx_trunc, torch=torch_call("trunc"), tf="tf.where({x} < 0, tf.math.ceil({x}), tf.floor({x}))", special_values=True)
-unary("reciprocal", lambda x: 1 / x, FLOATS, ROUNDS, domain="nonzero", defined=np.all, onnx="Reciprocal", torch=["torch.reciprocal({x})", "1 / {x}"], tf="tf.math.reciprocal({x})")
-unary("rsqrt", lambda x: 1 / np.sqrt(x), FLOATS, ROUNDS, domain="positive", defined=np.all, onnx=lambda n: n.call("Reciprocal", step(n, "Sqrt", n.x)), torch=torch_call("rsqrt"), tf="tf.math.rsqrt({x})")
-unary("square", np.square, SIGNED, ROUNDS, defined=lambda x: x.dtype.kind == "f" or (np.abs(x) < 2**31).all(), onnx=lambda n: n.call("Mul", n.x, n.x), torch=["torch.square({x})", "{x} ** 2"], tf="tf.square({x})", special_values=True)
-unary("expm1", np.expm1, FLOATS, APPROXIMATES, domain="small", onnx=lambda n: n.call("Sub", step(n, "Exp", n.x), number(n, 1)), torch=torch_call("expm1"), tf="tf.math.expm1({x})")
-unary("log1p", np.log1p, FLOATS, APPROXIMATES, domain="natural", onnx=lambda n: n.call("Log", step(n, "Add", n.x, number(n, 1))), torch=torch_call("log1p"), tf="tf.math.log1p({x})")
+unary("sign", np.sign, SIGNED, onnx="Sign", torch=torch_call("sign"), tf="tf.sign({x})")
+unary("ceil", np.ceil, FLOATS, onnx="Ceil", torch=torch_call("ceil"), tf="tf.math.ceil({x})", special_values=True)
+unary("round", np.rint, FLOATS, onnx="Round", torch=torch_call("round"), tf=["tf.round({x})", "tf.math.rint({x})"], special_values=True)
+unary("trunc", np.trunc, FLOATS, onnx=_onnx_trunc, torch=torch_call("trunc"), tf="tf.where({x} < 0, tf.math.ceil({x}), tf.floor({x}))", special_values=True)
+unary("reciprocal", lambda x: 1 / x, FLOATS, domain="nonzero", defined=np.all, onnx="Reciprocal", torch=["torch.reciprocal({x})", "1 / {x}"], tf="tf.math.reciprocal({x})")
+unary("rsqrt", lambda x: 1 / np.sqrt(x), FLOATS, domain="positive", defined=np.all, onnx=lambda n: n.call("Reciprocal", step(n, "Sqrt", n.x)), torch=torch_call("rsqrt"), tf="tf.math.rsqrt({x})")
+unary("square", np.square, SIGNED, defined=lambda x: x.dtype.kind == "f" or (np.abs(x) < 2**31).all(), onnx=lambda n: n.call("Mul", n.x, n.x), torch=["torch.square({x})", "{x} ** 2"], tf="tf.square({x})", special_values=True)
+unary("expm1", np.expm1, FLOATS, domain="small", onnx=lambda n: n.call("Sub", step(n, "Exp", n.x), number(n, 1)), torch=torch_call("expm1"), tf="tf.math.expm1({x})")
+unary("log1p", np.log1p, FLOATS, domain="natural", onnx=lambda n: n.call("Log", step(n, "Add", n.x, number(n, 1))), torch=torch_call("log1p"), tf="tf.math.log1p({x})")
 # fmt: on
 
 
@@ -90,12 +89,11 @@ def _onnx_squared_difference(n: Site) -> str:
     return n.call("Mul", difference, difference)
 
 
-# The jump lies inside these, after a rounded quotient. APPROXIMATES makes the oracle shake even exact operands.
 # fmt: off
-binary("floor_divide", np.floor_divide, NUMBERS, APPROXIMATES, right="nonzero", defined=_divisible, onnx=_onnx_floor_divide, torch=["{x} // {y}", "torch.div({x}, {y}, rounding_mode='floor')", "{x} // {ys}"], tf=["{x} // {y}", "tf.math.floordiv({x}, {ys})"])
-binary("mod", np.mod, NUMBERS, APPROXIMATES, right="nonzero", defined=_divisible, onnx=_onnx_mod, torch=infix("%", "torch.remainder"), tf=["{x} % {y}", "tf.math.floormod({x}, {ys})"])
-binary("fmod", np.fmod, NUMBERS, APPROXIMATES, right="nonzero", defined=_divisible, onnx=lambda n: n.call("Mod", n.x, n.y, fmod=1), torch=["torch.fmod({x}, {y})", "{x}.fmod({ys})"], tf="tf.truncatemod({x}, {y})")
-binary("squared_difference", lambda x, y: np.square(x - y), SIGNED, ROUNDS, onnx=_onnx_squared_difference, torch="({x} - {y}) ** 2", tf="tf.math.squared_difference({x}, {y})")
+binary("floor_divide", np.floor_divide, NUMBERS, right="nonzero", defined=_divisible, onnx=_onnx_floor_divide, torch=["{x} // {y}", "torch.div({x}, {y}, rounding_mode='floor')", "{x} // {ys}"], tf=["{x} // {y}", "tf.math.floordiv({x}, {ys})"])
+binary("mod", np.mod, NUMBERS, right="nonzero", defined=_divisible, onnx=_onnx_mod, torch=infix("%", "torch.remainder"), tf=["{x} % {y}", "tf.math.floormod({x}, {ys})"])
+binary("fmod", np.fmod, NUMBERS, right="nonzero", defined=_divisible, onnx=lambda n: n.call("Mod", n.x, n.y, fmod=1), torch=["torch.fmod({x}, {y})", "{x}.fmod({ys})"], tf="tf.truncatemod({x}, {y})")
+binary("squared_difference", lambda x, y: np.square(x - y), SIGNED, onnx=_onnx_squared_difference, torch="({x} - {y}) ** 2", tf="tf.math.squared_difference({x}, {y})")
 # fmt: on
 
 
@@ -139,7 +137,6 @@ VARIADIC: dict[str, Any] = {
 
 define(
     "sum_n",
-    Kind.ACCUMULATES,
     FLOATS,
     reference=lambda *arrays: sum(arrays),
     onnx="Sum",
@@ -149,7 +146,6 @@ define(
 )
 define(
     "mean_n",
-    Kind.ACCUMULATES,
     FLOATS,
     reference=lambda *arrays: sum(arrays) / len(arrays),
     onnx="Mean",
@@ -179,7 +175,6 @@ def _onnx_bias_add(n: Site) -> str:
 
 define(
     "bias_add",
-    ROUNDS,
     NUMBERS,
     family="binary",
     infer=_infer_bias_add,

@@ -2,7 +2,7 @@
 
 from graphrift.ir.types import ALL, TensorType, require
 from graphrift.ops.proposer import proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.site import Site
 
 
@@ -17,7 +17,6 @@ def _tf(n: Site) -> str:
 
 define(
     "assert",
-    Kind.MOVES,
     ALL,
     family="shape",
     infer=_infer,

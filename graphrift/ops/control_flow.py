@@ -13,7 +13,7 @@ import numpy as np
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import INDICES, Array, TensorType, require
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, unless_default
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import listed, unpacked
 
@@ -107,7 +107,6 @@ def _tf_cond(n: Site) -> str:
 
 define(
     "cond",
-    Kind.MOVES,
     DTYPES,
     family="control",
     infer=_infer_cond,
@@ -209,7 +208,6 @@ def _tf_loop(n: Site, options: str = "") -> str:
 
 define(
     "loop",
-    Kind.MOVES,
     DTYPES,
     family="control",
     infer=_infer_loop,

@@ -9,7 +9,7 @@ import numpy as np
 from graphrift.ir.types import FLOATS, Array, Shape, TensorType, require, size_of
 from graphrift.ops.phrases import FUNCTIONAL, invoke, operands
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import same_dtype
 from graphrift.ops.site import Site
 from graphrift.ops.windows import (
@@ -128,7 +128,6 @@ def _tf_depthwise(n: Site) -> str:
 
 define(
     "conv",
-    Kind.ACCUMULATES,
     FLOATS,
     family="linear",
     infer=_infer_conv,
@@ -226,7 +225,6 @@ def _tf_transposed(n: Site) -> str:
 
 define(
     "conv_transpose",
-    Kind.ACCUMULATES,
     FLOATS,
     family="linear",
     infer=_infer_transposed,

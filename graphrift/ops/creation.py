@@ -10,7 +10,7 @@ from graphrift.ir.types import ALL, FLOATS, INDICES, NUMPY, Array, TensorType, r
 from graphrift.ops.gathers import in_range, index_shape
 from graphrift.ops.layout import factors, moves, wider
 from graphrift.ops.proposer import Proposal, Proposer, Value, number, proposal, sometimes
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axis_in, product, ranks_from, same_dtype, with_new_dim
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import listed, only
@@ -257,7 +257,6 @@ def _propose_range(g: Proposer, x: Value) -> Proposal:
 
 define(
     "range",
-    Kind.JUMPS,
     ("int64", "int32", "float32", "float64"),
     family="creation",
     infer=_infer_range,

@@ -8,18 +8,15 @@ import numpy as np
 from graphrift.ir.types import ALL, BOOL, FLOATS, INTS, NUMBERS, SIGNED, Array, TensorType, require
 from graphrift.ops.phrases import operands
 from graphrift.ops.proposer import Domain, Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Alias, Kind, Op, define
+from graphrift.ops.record import Alias, Op, define
 from graphrift.ops.rules import broadcast, clearly_apart, same_dtype
 from graphrift.ops.site import Site
-
-JUMPS, ROUNDS, APPROXIMATES = Kind.JUMPS, Kind.ROUNDS, Kind.APPROXIMATES
 
 
 def unary(
     name: str,
     reference: Callable[..., Any],
     dtypes: Sequence[str],
-    kind: Kind,
     *,
     result: str | None = None,
     family: str = "unary",
@@ -29,14 +26,13 @@ def unary(
     def infer(x: TensorType, **attrs: Any) -> TensorType:
         return x.typed(result) if result else x
 
-    return define(name, kind, dtypes, family=family, infer=infer, reference=reference, **record)
+    return define(name, dtypes, family=family, infer=infer, reference=reference, **record)
 
 
 def binary(
     name: str,
     reference: Callable[..., Any],
     dtypes: Sequence[str],
-    kind: Kind,
     *,
     result: str | None = None,
     right: Domain = "any",
@@ -54,9 +50,7 @@ def binary(
         return proposal(x, g.partner(x, domain=right))
 
     record.setdefault("propose", propose)
-    return define(
-        name, kind, dtypes, family=family, infer=infer, reference=reference, broadcasts=True, **record
-    )
+    return define(name, dtypes, family=family, infer=infer, reference=reference, broadcasts=True, **record)
 
 
 def torch_call(name: str) -> list[str]:
@@ -97,30 +91,30 @@ def _propose_power(g: Proposer, x: Value) -> Proposal:
 
 
 # fmt: off
-unary("neg", np.negative, SIGNED, JUMPS, onnx="Neg", torch=["-{x}", "torch.neg({x})"], tf=["-{x}", "tf.negative({x})"], special_values=True)
-unary("abs", np.abs, SIGNED, JUMPS, onnx="Abs", torch=torch_call("abs"), tf="tf.abs({x})", special_values=True)
-unary("floor", np.floor, FLOATS, JUMPS, onnx="Floor", torch=torch_call("floor"), tf="tf.floor({x})", special_values=True)
-unary("sqrt", np.sqrt, FLOATS, ROUNDS, domain="natural", onnx="Sqrt", torch=torch_call("sqrt"), tf="tf.sqrt({x})")
-unary("exp", np.exp, FLOATS, ROUNDS, domain="small", onnx="Exp", torch=torch_call("exp"), tf="tf.exp({x})")
-unary("log", np.log, FLOATS, APPROXIMATES, domain="positive", onnx="Log", torch=torch_call("log"), tf="tf.math.log({x})")
-unary("tanh", np.tanh, FLOATS, APPROXIMATES, family="activation", onnx="Tanh", torch=torch_call("tanh"), tf="tf.tanh({x})")
-unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), FLOATS, APPROXIMATES, family="activation", onnx="Sigmoid", torch=torch_call("sigmoid"), tf="tf.sigmoid({x})")
-unary("relu", lambda x: np.maximum(x, 0), SIGNED, JUMPS, family="activation", onnx="Relu", torch=torch_call("relu"), tf="tf.nn.relu({x})")
-unary("not", np.logical_not, BOOL, JUMPS, family="logic", onnx="Not", torch=["~{x}", "torch.logical_not({x})"], tf="tf.logical_not({x})")
+unary("neg", np.negative, SIGNED, onnx="Neg", torch=["-{x}", "torch.neg({x})"], tf=["-{x}", "tf.negative({x})"], special_values=True)
+unary("abs", np.abs, SIGNED, onnx="Abs", torch=torch_call("abs"), tf="tf.abs({x})", special_values=True)
+unary("floor", np.floor, FLOATS, onnx="Floor", torch=torch_call("floor"), tf="tf.floor({x})", special_values=True)
+unary("sqrt", np.sqrt, FLOATS, domain="natural", onnx="Sqrt", torch=torch_call("sqrt"), tf="tf.sqrt({x})")
+unary("exp", np.exp, FLOATS, domain="small", onnx="Exp", torch=torch_call("exp"), tf="tf.exp({x})")
+unary("log", np.log, FLOATS, domain="positive", onnx="Log", torch=torch_call("log"), tf="tf.math.log({x})")
+unary("tanh", np.tanh, FLOATS, family="activation", onnx="Tanh", torch=torch_call("tanh"), tf="tf.tanh({x})")
+unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), FLOATS, family="activation", onnx="Sigmoid", torch=torch_call("sigmoid"), tf="tf.sigmoid({x})")
+unary("relu", lambda x: np.maximum(x, 0), SIGNED, family="activation", onnx="Relu", torch=torch_call("relu"), tf="tf.nn.relu({x})")
+unary("not", np.logical_not, BOOL, family="logic", onnx="Not", torch=["~{x}", "torch.logical_not({x})"], tf="tf.logical_not({x})")
 
-binary("add", np.add, NUMBERS, ROUNDS, onnx="Add", torch=infix("+", "torch.add"), tf=infix("+", "tf.add"), special_values=True)
-binary("sub", np.subtract, NUMBERS, ROUNDS, onnx="Sub", torch=infix("-", "torch.sub"), tf=infix("-", "tf.subtract"), special_values=True)
-binary("mul", np.multiply, NUMBERS, ROUNDS, onnx="Mul", torch=infix("*", "torch.mul"), tf=infix("*", "tf.multiply"), special_values=True)
-binary("div", _truncating_divide, NUMBERS, ROUNDS, right="nonzero", defined=lambda x, y: y.all(), onnx="Div", torch=[_torch_divide, _torch_divide_by_number], tf=_tf_divide)
-binary("pow", np.power, FLOATS, APPROXIMATES, propose=_propose_power, onnx="Pow", torch=["torch.pow({x}, {y})", "{x} ** {ys}"], tf="tf.pow({x}, {y})")
-binary("maximum", np.maximum, NUMBERS, JUMPS, onnx="Max", torch="torch.maximum({x}, {y})", tf="tf.maximum({x}, {y})")
-binary("minimum", np.minimum, NUMBERS, JUMPS, onnx="Min", torch="torch.minimum({x}, {y})", tf="tf.minimum({x}, {y})")
+binary("add", np.add, NUMBERS, onnx="Add", torch=infix("+", "torch.add"), tf=infix("+", "tf.add"), special_values=True)
+binary("sub", np.subtract, NUMBERS, onnx="Sub", torch=infix("-", "torch.sub"), tf=infix("-", "tf.subtract"), special_values=True)
+binary("mul", np.multiply, NUMBERS, onnx="Mul", torch=infix("*", "torch.mul"), tf=infix("*", "tf.multiply"), special_values=True)
+binary("div", _truncating_divide, NUMBERS, right="nonzero", defined=lambda x, y: y.all(), onnx="Div", torch=[_torch_divide, _torch_divide_by_number], tf=_tf_divide)
+binary("pow", np.power, FLOATS, propose=_propose_power, onnx="Pow", torch=["torch.pow({x}, {y})", "{x} ** {ys}"], tf="tf.pow({x}, {y})")
+binary("maximum", np.maximum, NUMBERS, onnx="Max", torch="torch.maximum({x}, {y})", tf="tf.maximum({x}, {y})")
+binary("minimum", np.minimum, NUMBERS, onnx="Min", torch="torch.minimum({x}, {y})", tf="tf.minimum({x}, {y})")
 
-binary("equal", np.equal, ALL, JUMPS, defined=clearly_apart, result="bool", family="logic", onnx="Equal", torch=infix("==", "torch.eq"), tf="tf.equal({x}, {y})", special_values=True)
-binary("less", np.less, NUMBERS, JUMPS, result="bool", family="logic", onnx="Less", torch=infix("<", "torch.lt"), tf=infix("<", "tf.less"), special_values=True)
-binary("greater", np.greater, NUMBERS, JUMPS, result="bool", family="logic", onnx="Greater", torch=infix(">", "torch.gt"), tf=infix(">", "tf.greater"), special_values=True)
-binary("and", np.logical_and, BOOL, JUMPS, family="logic", onnx="And", torch=["{x} & {y}", "torch.logical_and({x}, {y})"], tf="tf.logical_and({x}, {y})")
-binary("or", np.logical_or, BOOL, JUMPS, family="logic", onnx="Or", torch=["{x} | {y}", "torch.logical_or({x}, {y})"], tf="tf.logical_or({x}, {y})")
+binary("equal", np.equal, ALL, defined=clearly_apart, result="bool", family="logic", onnx="Equal", torch=infix("==", "torch.eq"), tf="tf.equal({x}, {y})", special_values=True)
+binary("less", np.less, NUMBERS, result="bool", family="logic", onnx="Less", torch=infix("<", "torch.lt"), tf=infix("<", "tf.less"), special_values=True)
+binary("greater", np.greater, NUMBERS, result="bool", family="logic", onnx="Greater", torch=infix(">", "torch.gt"), tf=infix(">", "tf.greater"), special_values=True)
+binary("and", np.logical_and, BOOL, family="logic", onnx="And", torch=["{x} & {y}", "torch.logical_and({x}, {y})"], tf="tf.logical_and({x}, {y})")
+binary("or", np.logical_or, BOOL, family="logic", onnx="Or", torch=["{x} | {y}", "torch.logical_or({x}, {y})"], tf="tf.logical_or({x}, {y})")
 # fmt: on
 
 
@@ -132,7 +126,6 @@ def _infer_where(condition: TensorType, x: TensorType, y: TensorType) -> TensorT
 
 define(
     "where",
-    Kind.MOVES,
     ALL,
     family="logic",
     infer=_infer_where,
@@ -171,7 +164,6 @@ def _infer_cast(x: TensorType, to: str) -> TensorType:
 
 define(
     "cast",
-    JUMPS,
     ALL,
     family="cast",
     infer=_infer_cast,
@@ -193,7 +185,6 @@ def _propose_cast_like(g: Proposer, x: Value) -> Proposal:
 # The anchor is the operand that lends its dtype, because that is the dtype which the reference is told.
 define(
     "cast_like",
-    JUMPS,
     ALL,
     family="cast",
     infer=operands(2)(lambda x, like: x.typed(like.dtype)),
@@ -241,7 +232,6 @@ def _tf_clip(n: Site) -> str:
 
 define(
     "clip",
-    JUMPS,
     NUMBERS,
     family="activation",
     infer=_infer_clip,

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrift.ir.graph import Graph
 from graphrift.ir.types import Array, TensorType, require
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.site import Site
 
 STEP = 1e-6
@@ -53,7 +53,6 @@ def _tf(n: Site) -> str:
 
 define(
     "gradient",
-    Kind.APPROXIMATES,
     ("float64",),
     family="gradient",
     infer=_infer,

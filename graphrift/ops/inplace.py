@@ -9,7 +9,7 @@ from graphrift.ir.types import ALL, NUMBERS, SIGNED, Array, TensorType, require
 from graphrift.ops import scatters
 from graphrift.ops.gathers import torch_columns
 from graphrift.ops.proposer import Proposal, Proposer, Value, number, proposal, sometimes, unless_default
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import ranks_from, require_may_stretch, same_dtype
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only
@@ -65,7 +65,6 @@ def _apart(n: Site) -> bool:
 for _name, _function in (("add_", np.add), ("sub_", np.subtract), ("mul_", np.multiply)):
     writes(
         _name,
-        Kind.ROUNDS,
         NUMBERS,
         infer=_infer_from,
         reference=partial(_combine, _function),
@@ -74,16 +73,15 @@ for _name, _function in (("add_", np.add), ("sub_", np.subtract), ("mul_", np.mu
         torch=[f"{{x}}.{_name}({{y}})", f"{{x}}.{_name}({{ys}})"],
     )
 
-writes("neg_", Kind.JUMPS, SIGNED, infer=_infer_alone, reference=np.negative, torch="{x}.neg_()")
+writes("neg_", SIGNED, infer=_infer_alone, reference=np.negative, torch="{x}.neg_()")
 writes(
     "relu_",
-    Kind.JUMPS,
     SIGNED,
     infer=_infer_alone,
     reference=lambda x: np.maximum(x, 0),
     torch=["{x}.relu_()", "torch.nn.functional.relu({x}, inplace=True)"],
 )
-writes("zero_", Kind.MOVES, ALL, infer=_infer_alone, reference=np.zeros_like, torch="{x}.zero_()")
+writes("zero_", ALL, infer=_infer_alone, reference=np.zeros_like, torch="{x}.zero_()")
 
 
 def _propose_clamp(g: Proposer, x: Value) -> Proposal:
@@ -97,7 +95,6 @@ def _clamp_to_numbers(n: Site) -> str:
 
 writes(
     "clamp_",
-    Kind.JUMPS,
     NUMBERS,
     infer=_infer_scalars,
     reference=lambda x, low=None, high=None: np.clip(x, low, high),
@@ -107,7 +104,6 @@ writes(
 )
 writes(
     "copy_",
-    Kind.MOVES,
     ALL,
     infer=_infer_from,
     reference=lambda x, y: np.array(np.broadcast_to(y, x.shape)),
@@ -117,7 +113,6 @@ writes(
 )
 writes(
     "fill_",
-    Kind.MOVES,
     ALL,
     infer=_infer_fill,
     reference=np.full_like,
@@ -126,7 +121,6 @@ writes(
 )
 writes(
     "masked_fill_",
-    Kind.MOVES,
     ALL,
     infer=scatters.infer_masked_fill,
     reference=scatters.masked_fill,
@@ -152,7 +146,6 @@ def _indexed_assignment(n: Site) -> str:
 # scatter_nd in place.
 writes(
     "index_put_",
-    Kind.ACCUMULATES,
     ALL,
     infer=scatters.infer_scatter_nd,
     reference=scatters.scatter_nd,

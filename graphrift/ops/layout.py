@@ -8,12 +8,12 @@ import numpy as np
 
 from graphrift.ir.types import ALL, Array, Dim, TensorType, require, size_of
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, signed, sometimes, unless_default
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axes_in, axis_in, broadcast, product, ranks_from, times, with_dim
 from graphrift.ops.site import Site, Spelling
 from graphrift.ops.subscripts import listed, only
 
-moves = partial(define, kind=Kind.MOVES, dtypes=ALL, family="shape", special_values=True)
+moves = partial(define, dtypes=ALL, family="shape", special_values=True)
 
 
 def _infer_reshape(x: TensorType, shape: Sequence[int], allowzero: int) -> TensorType:

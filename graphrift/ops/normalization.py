@@ -9,7 +9,7 @@ from graphrift.ir.types import FLOATS, Array, TensorType, require, size_of
 from graphrift.ops.phrases import FUNCTIONAL as F
 from graphrift.ops.phrases import along, invoke, number, onnx_node, operands, require_wide, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.reductions import onnx_reduce
 from graphrift.ops.rules import axis_in, same_dtype
 from graphrift.ops.site import Site
@@ -19,7 +19,7 @@ EPSILON = 1e-5
 
 
 def _normalization(name: str, **record: Any) -> None:
-    define(name, Kind.NORMALIZES, FLOATS, family="normalization", typed=True, **record)
+    define(name, FLOATS, family="normalization", typed=True, **record)
 
 
 def _epsilon(g: Proposer) -> float | None:

@@ -7,7 +7,7 @@ import numpy as np
 from graphrift.ir.types import FLOATS, Array, TensorType, require
 from graphrift.ops.phrases import FUNCTIONAL, invoke, onnx_node, operands, require_wide
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import axis_in
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only
@@ -34,7 +34,6 @@ def _norm_is_usable(x: Array, axis: int, p: int, dtype: str) -> bool:
 
 define(
     "lp_normalize",
-    Kind.NORMALIZES,
     FLOATS,
     family="normalization",
     infer=_infer_lp,
@@ -93,7 +92,6 @@ def _tf_lrn(n: Site) -> str:
 
 define(
     "lrn",
-    Kind.NORMALIZES,
     FLOATS,
     family="normalization",
     infer=_infer_lrn,

@@ -8,7 +8,7 @@ import numpy as np
 from graphrift.ir.types import FLOATS, Array, TensorType, require
 from graphrift.ops.phrases import FUNCTIONAL, invoke, operands, require_wide
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.site import Site
 from graphrift.ops.windows import (
     DEFAULTS,
@@ -97,7 +97,6 @@ POOL: dict[str, Any] = {"family": "linear", "infer": _infer, "defined": _meets_e
 
 define(
     "max_pool",
-    Kind.JUMPS,
     (*FLOATS, "int8", "uint8"),
     reference=lambda x, **attrs: _met(x, attrs, -np.inf, -np.inf).max(0),
     propose=_proposer(ceil_mode=FLAG),
@@ -109,7 +108,6 @@ define(
 )
 define(
     "avg_pool",
-    Kind.ACCUMULATES,
     FLOATS,
     reference=_average,
     propose=_proposer(ceil_mode=FLAG, count_include_pad=FLAG),
@@ -121,7 +119,6 @@ define(
 )
 define(
     "lp_pool",
-    Kind.NORMALIZES,
     FLOATS,
     reference=lambda x, p, **attrs: _met(np.abs(x) ** p, attrs).sum(0) ** (1 / p),
     propose=_proposer(p=(None, 2, 1, 3)),
@@ -132,7 +129,7 @@ define(
 )
 
 
-def _global_pool(name: str, fold: Callable[..., Any], kind: Kind, onnx: str, method: str) -> None:
+def _global_pool(name: str, fold: Callable[..., Any], onnx: str, method: str) -> None:
     @operands(1)
     def infer(x: TensorType) -> TensorType:
         return x.shaped((*x.shape[:2], *[1] * (x.rank - 2)))
@@ -142,7 +139,6 @@ def _global_pool(name: str, fold: Callable[..., Any], kind: Kind, onnx: str, met
 
     define(
         f"global_{name}_pool",
-        kind,
         FLOATS,
         family="linear",
         infer=infer,
@@ -158,5 +154,5 @@ def _global_pool(name: str, fold: Callable[..., Any], kind: Kind, onnx: str, met
     )
 
 
-_global_pool("avg", np.mean, Kind.ACCUMULATES, "GlobalAveragePool", "mean")
-_global_pool("max", np.max, Kind.JUMPS, "GlobalMaxPool", "amax")
+_global_pool("avg", np.mean, "GlobalAveragePool", "mean")
+_global_pool("max", np.max, "GlobalMaxPool", "amax")

@@ -11,7 +11,7 @@ import numpy as np
 from graphrift.ir.types import FLOATS, INDICES, Array, Dim, Shape, TensorType, require, type_of
 from graphrift.ops.phrases import FUNCTIONAL, invoke, onnx_node, operands, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import broadcast, require_surely_stretches, same_dtype, unify
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only
@@ -66,7 +66,6 @@ def _tf_matmul(n: Site) -> str:
 
 define(
     "matmul",
-    Kind.ACCUMULATES,
     FLOATS + INDICES,
     family="linear",
     infer=_infer_matmul,
@@ -137,7 +136,6 @@ def _tf_gemm(n: Site) -> str:
 
 define(
     "gemm",
-    Kind.ACCUMULATES,
     FLOATS,
     family="linear",
     infer=_infer_gemm,
@@ -183,7 +181,6 @@ def _tf_linear(n: Site) -> str:
 
 define(
     "linear",
-    Kind.ACCUMULATES,
     FLOATS,
     family="linear",
     infer=_infer_linear,
@@ -257,7 +254,6 @@ def _propose_einsum(g: Proposer, x: Value) -> Proposal:
 
 define(
     "einsum",
-    Kind.ACCUMULATES,
     FLOATS,
     family="linear",
     infer=_infer_einsum,

@@ -1,11 +1,4 @@
-"""Linear quantization as ONNX defines it. Without a zero point the integers are uint8.
-
-The rounding step follows a quotient that may be computed in several ways, so the kind is APPROXIMATES,
-for which the oracle shakes even exact operands.
-
-A reference does not see the zero point's dtype. The attribute `to` repeats it, and is needed only where a
-value saturates and the zero point would fit both dtypes.
-"""
+"""Linear quantization as ONNX defines it. Without a zero point the integers are uint8."""
 
 from math import prod
 from typing import Any, NamedTuple
@@ -16,7 +9,7 @@ from graphrift.ir.types import Array, TensorType, require, size_of
 from graphrift.ops.phrases import along, invoke, operands
 from graphrift.ops.products import matmul_shape
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import axis_in, same_dtype
 from graphrift.ops.site import Site
 
@@ -166,7 +159,6 @@ QUANTIZING: dict[str, Any] = {
 
 define(
     "quantize",
-    Kind.APPROXIMATES,
     ("float32",),
     infer=_infer_quantize,
     reference=_quantize,
@@ -177,7 +169,6 @@ define(
 )
 define(
     "fake_quantize",
-    Kind.APPROXIMATES,
     ("float32",),
     infer=_infer_fake,
     reference=_fake,
@@ -188,7 +179,6 @@ define(
 )
 define(
     "dequantize",
-    Kind.APPROXIMATES,
     BYTES,
     family="linear",
     infer=_infer_dequantize,
@@ -229,7 +219,6 @@ def _widened_product(words: _Python, n: Site) -> str:
 
 define(
     "matmul_integer",
-    Kind.ACCUMULATES,
     BYTES,
     family="linear",
     infer=_infer_matmul_integer,

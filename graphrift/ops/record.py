@@ -7,25 +7,9 @@ from enum import Enum, auto
 from typing import Any
 
 from graphrift.ir.types import Dialect
+from graphrift.numerics.traits import Traits, traits_of
 from graphrift.ops.proposer import Domain, Proposal, Proposer, Value, proposal
 from graphrift.ops.site import Spelling
-
-
-class Kind(Enum):
-    """How correct implementations may differ on floats. The oracle's noise follows from it."""
-
-    MOVES = auto()
-    """Copies elements. Its reference sees the operands' own dtypes; all others see float64 and int64."""
-    JUMPS = auto()
-    """Exact, though a tiny change of an operand may change the result a lot."""
-    ROUNDS = auto()
-    """A small relative error."""
-    APPROXIMATES = auto()
-    """An absolute error too, from polynomials, cancellation or float32 coefficients."""
-    ACCUMULATES = auto()
-    """Adds up many terms in any order."""
-    NORMALIZES = auto()
-    """Accumulates and approximates."""
 
 
 class Alias(Enum):
@@ -43,7 +27,7 @@ class Alias(Enum):
 class Op:
     name: str
     family: str
-    kind: Kind
+    traits: Traits
     dtypes: tuple[str, ...]
     infer: Callable[..., Any]
     reference: Callable[..., Any]
@@ -68,7 +52,6 @@ Spellings = Spelling | Sequence[Spelling] | None
 
 def define(
     name: str,
-    kind: Kind,
     dtypes: Sequence[str],
     *,
     family: str,
@@ -89,12 +72,13 @@ def define(
     special_values: bool = False,
     general: bool = True,
 ) -> Op:
-    """Register an operator.
+    """Register an operator. Its name also goes into the table in `numerics/traits.py`.
 
     - `infer(*types, **attrs)` gives the result's type, or a list for several, or raises `Invalid`. It must
       refuse all that the frameworks refuse, because the reducer and near misses try arbitrary edits.
     - `reference(*arrays, **attrs)` gives an array or a tuple of them; the caller rounds to the result's
-      dtype. With `typed` it also gets the anchor's `dtype`.
+      dtype. It sees float64 and int64, unless it only moves elements.
+      With `typed` it also gets the anchor's `dtype`.
     - `defined(*arrays, **attrs)` is false where a specification leaves the result open.
     - `propose(g, x)` draws the operands and attributes around `x`, the operand at index `anchor`, which has
       one of `dtypes` and `ranks` and lies in `domain`.
@@ -107,7 +91,7 @@ def define(
     REGISTRY[name] = op = Op(
         name=name,
         family=family,
-        kind=kind,
+        traits=traits_of(name),
         dtypes=tuple(dtypes),
         infer=infer,
         reference=reference,
@@ -117,7 +101,7 @@ def define(
         domain=domain,
         defined=defined,
         broadcasts=broadcasts,
-        alias=alias or (Alias.MAYBE if kind is Kind.MOVES else Alias.NEVER),
+        alias=alias or (Alias.MAYBE if "moves" in traits_of(name) else Alias.NEVER),
         anchor=anchor,
         ranks=None if ranks is None else tuple(ranks),
         typed=typed,

@@ -9,7 +9,7 @@ import numpy as np
 from graphrift.ir.types import BOOL, FLOATS, INTS, NUMBERS, SIGNED, Array, TensorType, require
 from graphrift.ops.phrases import exp_is_safe, invoke, operands, require_wide, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axes_in, axis_in
 from graphrift.ops.site import Site
 
@@ -146,7 +146,7 @@ def _product_is_safe(x: Array, dtype: str, axes: Axes) -> bool:
     return bool((largest < limit).all() and (smallest > 1 / limit).all())
 
 
-def _reduction(name: str, fold: Callable[..., Any], dtypes: Sequence[str], kind: Kind, **record: Any) -> None:
+def _reduction(name: str, fold: Callable[..., Any], dtypes: Sequence[str], **record: Any) -> None:
     def reference(x: Array, axes: Axes, keepdims: int, dtype: str, **attrs: Any) -> Any:
         return fold(x, axis=_tuple(axes), keepdims=bool(keepdims), **attrs)
 
@@ -154,7 +154,6 @@ def _reduction(name: str, fold: Callable[..., Any], dtypes: Sequence[str], kind:
     defaults = {"axes": None, "keepdims": 1} | record.pop("defaults", {})
     define(
         name,
-        kind,
         dtypes,
         family="reduce",
         infer=_infer,
@@ -169,22 +168,20 @@ def _propose_variance(g: Proposer, x: Value) -> Proposal:
     return proposal(x, **_propose(g, x).attrs, correction=g.draw.choice((None, 0, 1)))
 
 
-SUMS, NORMS, JUMPS = Kind.ACCUMULATES, Kind.NORMALIZES, Kind.JUMPS
-
 # fmt: off
-_reduction("reduce_sum", np.sum, NUMBERS, SUMS, onnx=_onnx("ReduceSum"), torch=_torch_both("sum", promotes=True), tf=_tf("tf.reduce_sum({x}{rest})"))
-_reduction("reduce_mean", np.mean, FLOATS, SUMS, defined=_has_elements, onnx=_onnx("ReduceMean"), torch=_torch_both("mean"), tf=_tf("tf.reduce_mean({x}{rest})"))
-_reduction("reduce_max", np.max, NUMBERS, JUMPS, defined=_has_elements, onnx=_onnx("ReduceMax"), torch=[_torch("torch.amax({x}{rest})"), _torch_extreme("max")], tf=_tf("tf.reduce_max({x}{rest})"))
-_reduction("reduce_min", np.min, NUMBERS, JUMPS, defined=_has_elements, onnx=_onnx("ReduceMin"), torch=[_torch("torch.amin({x}{rest})"), _torch_extreme("min")], tf=_tf("tf.reduce_min({x}{rest})"))
-_reduction("reduce_prod", np.prod, NUMBERS, SUMS, defined=lambda x, dtype, axes, keepdims: _product_is_safe(x, dtype, axes), onnx=_onnx("ReduceProd"), torch=_torch_product, tf=_tf("tf.reduce_prod({x}{rest})"))
-_reduction("reduce_l1", lambda x, **k: np.abs(x).sum(**k), SIGNED, SUMS, onnx=_onnx("ReduceL1"), torch=[_torch("{x}.abs().sum({rest})", promotes=True), _torch_norm(1)], tf=_tf("tf.reduce_sum(tf.abs({x}){rest})"))
-_reduction("reduce_l2", lambda x, **k: np.sqrt((x * x).sum(**k)), FLOATS, NORMS, onnx=_onnx("ReduceL2"), torch=_torch_norm(2), tf=_tf("tf.math.reduce_euclidean_norm({x}{rest})"))
-_reduction("reduce_sum_square", lambda x, **k: (x * x).sum(**k), NUMBERS, SUMS, onnx=_onnx("ReduceSumSquare"), torch=_torch("({x} * {x}).sum({rest})", promotes=True), tf=_tf("tf.reduce_sum(tf.square({x}){rest})"))
-_reduction("reduce_log_sum", lambda x, **k: np.log(x.sum(**k)), FLOATS, NORMS, domain="positive", defined=_has_elements, onnx=_onnx("ReduceLogSum"), torch=_torch("{x}.sum({rest}).log()"), tf=_tf("tf.math.log(tf.reduce_sum({x}{rest}))"))
-_reduction("reduce_log_sum_exp", lambda x, **k: np.log(np.exp(x).sum(**k)), FLOATS, NORMS, defined=lambda x, **k: _has_elements(x, **k) and exp_is_safe(x, **k), onnx=_onnx("ReduceLogSumExp"), torch=_torch("torch.logsumexp({x}{rest})", needs_dim=True), tf=_tf("tf.reduce_logsumexp({x}{rest})"))
-_reduction("reduce_any", np.any, BOOL, JUMPS, onnx=[_onnx("ReduceMax"), lambda n: _onnx_any(n, n.x)], torch=_torch_both("any"), tf=_tf("tf.reduce_any({x}{rest})"))
-_reduction("reduce_all", np.all, BOOL, JUMPS, onnx=[_onnx("ReduceMin"), lambda n: n.call("Not", n.let(_onnx_any(n, step(n, "Not", n.x))))], torch=_torch_both("all"), tf=_tf("tf.reduce_all({x}{rest})"))
-_reduction("reduce_var", np.var, FLOATS, NORMS, defaults={"correction": 0}, defined=_has_elements, propose=_propose_variance, onnx=_onnx_variance, torch=lambda n: _torch(f"torch.var({{x}}{{rest}}, correction={int(n.correction)})")(n), tf=_tf_variance)
+_reduction("reduce_sum", np.sum, NUMBERS, onnx=_onnx("ReduceSum"), torch=_torch_both("sum", promotes=True), tf=_tf("tf.reduce_sum({x}{rest})"))
+_reduction("reduce_mean", np.mean, FLOATS, defined=_has_elements, onnx=_onnx("ReduceMean"), torch=_torch_both("mean"), tf=_tf("tf.reduce_mean({x}{rest})"))
+_reduction("reduce_max", np.max, NUMBERS, defined=_has_elements, onnx=_onnx("ReduceMax"), torch=[_torch("torch.amax({x}{rest})"), _torch_extreme("max")], tf=_tf("tf.reduce_max({x}{rest})"))
+_reduction("reduce_min", np.min, NUMBERS, defined=_has_elements, onnx=_onnx("ReduceMin"), torch=[_torch("torch.amin({x}{rest})"), _torch_extreme("min")], tf=_tf("tf.reduce_min({x}{rest})"))
+_reduction("reduce_prod", np.prod, NUMBERS, defined=lambda x, dtype, axes, keepdims: _product_is_safe(x, dtype, axes), onnx=_onnx("ReduceProd"), torch=_torch_product, tf=_tf("tf.reduce_prod({x}{rest})"))
+_reduction("reduce_l1", lambda x, **k: np.abs(x).sum(**k), SIGNED, onnx=_onnx("ReduceL1"), torch=[_torch("{x}.abs().sum({rest})", promotes=True), _torch_norm(1)], tf=_tf("tf.reduce_sum(tf.abs({x}){rest})"))
+_reduction("reduce_l2", lambda x, **k: np.sqrt((x * x).sum(**k)), FLOATS, onnx=_onnx("ReduceL2"), torch=_torch_norm(2), tf=_tf("tf.math.reduce_euclidean_norm({x}{rest})"))
+_reduction("reduce_sum_square", lambda x, **k: (x * x).sum(**k), NUMBERS, onnx=_onnx("ReduceSumSquare"), torch=_torch("({x} * {x}).sum({rest})", promotes=True), tf=_tf("tf.reduce_sum(tf.square({x}){rest})"))
+_reduction("reduce_log_sum", lambda x, **k: np.log(x.sum(**k)), FLOATS, domain="positive", defined=_has_elements, onnx=_onnx("ReduceLogSum"), torch=_torch("{x}.sum({rest}).log()"), tf=_tf("tf.math.log(tf.reduce_sum({x}{rest}))"))
+_reduction("reduce_log_sum_exp", lambda x, **k: np.log(np.exp(x).sum(**k)), FLOATS, defined=lambda x, **k: _has_elements(x, **k) and exp_is_safe(x, **k), onnx=_onnx("ReduceLogSumExp"), torch=_torch("torch.logsumexp({x}{rest})", needs_dim=True), tf=_tf("tf.reduce_logsumexp({x}{rest})"))
+_reduction("reduce_any", np.any, BOOL, onnx=[_onnx("ReduceMax"), lambda n: _onnx_any(n, n.x)], torch=_torch_both("any"), tf=_tf("tf.reduce_any({x}{rest})"))
+_reduction("reduce_all", np.all, BOOL, onnx=[_onnx("ReduceMin"), lambda n: n.call("Not", n.let(_onnx_any(n, step(n, "Not", n.x))))], torch=_torch_both("all"), tf=_tf("tf.reduce_all({x}{rest})"))
+_reduction("reduce_var", np.var, FLOATS, defaults={"correction": 0}, defined=_has_elements, propose=_propose_variance, onnx=_onnx_variance, torch=lambda n: _torch(f"torch.var({{x}}{{rest}}, correction={int(n.correction)})")(n), tf=_tf_variance)
 # fmt: on
 
 
@@ -225,7 +222,6 @@ def _arg_extreme(name: str, onnx: str, sign: int) -> None:
 
     define(
         name,
-        JUMPS,
         NUMBERS,
         family="reduce",
         infer=infer,
@@ -274,7 +270,6 @@ def _scan(name: str, ufunc: np.ufunc, **record: Any) -> None:
 
     define(
         name,
-        SUMS,
         NUMBERS,
         family="reduce",
         infer=infer,

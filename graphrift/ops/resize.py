@@ -9,7 +9,7 @@ import numpy as np
 from graphrift.ir.types import FLOATS, Array, Shape, TensorType, require, size_of
 from graphrift.ops.phrases import FUNCTIONAL, invoke, operands
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.site import Site
 from graphrift.ops.windows import RANKS, channels_first, channels_last
 
@@ -130,7 +130,6 @@ def _tf(n: Site) -> str:
 
 define(
     "resize",
-    Kind.NORMALIZES,
     FLOATS,
     family="linear",
     infer=_infer,

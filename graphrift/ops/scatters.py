@@ -19,13 +19,12 @@ from graphrift.ops.gathers import (
     torch_columns,
 )
 from graphrift.ops.proposer import Proposal, Proposer, Value, number, proposal, sometimes, unless_default
-from graphrift.ops.record import Kind
 from graphrift.ops.rules import axis_in, require_may_stretch, same_dtype, same_shape, with_dim
 from graphrift.ops.site import Site, Spelling
 from graphrift.ops.slicing import infer_select, propose_select, select
 from graphrift.ops.subscripts import listed, natural, only
 
-combines = partial(indexes, kind=Kind.ACCUMULATES, special_values=False)
+combines = partial(indexes, special_values=False)
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 _FIRST_OPSET = {"none": 13, "add": 16, "mul": 16, "max": 18, "min": 18}

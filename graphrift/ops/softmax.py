@@ -16,7 +16,7 @@ from graphrift.ops.phrases import (
     step,
 )
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
-from graphrift.ops.record import Kind, define
+from graphrift.ops.record import define
 from graphrift.ops.rules import axis_in, require_surely_stretches, same_dtype
 from graphrift.ops.site import Site
 
@@ -38,7 +38,7 @@ def _hardmax(x: Array, axis: int) -> Array:
     return result
 
 
-def _along_axis(name: str, reference: Callable[..., Any], kind: Kind, **spellings: Any) -> None:
+def _along_axis(name: str, reference: Callable[..., Any], **spellings: Any) -> None:
     @operands(1)
     def infer(x: TensorType, *, axis: int) -> TensorType:
         axis_in(axis, x.rank)
@@ -46,7 +46,6 @@ def _along_axis(name: str, reference: Callable[..., Any], kind: Kind, **spelling
 
     define(
         name,
-        kind,
         FLOATS,
         family="normalization",
         infer=infer,
@@ -60,9 +59,9 @@ def _along_axis(name: str, reference: Callable[..., Any], kind: Kind, **spelling
 
 
 # fmt: off
-_along_axis("softmax", _softmax, Kind.NORMALIZES, onnx="Softmax", torch=["torch.softmax({x}, {axis})", FUNCTIONAL + ".softmax({x}, dim={axis})"], tf="tf.nn.softmax({x}, {axis})")
-_along_axis("log_softmax", _log_softmax, Kind.NORMALIZES, onnx="LogSoftmax", torch="torch.log_softmax({x}, {axis})", tf="tf.nn.log_softmax({x}, {axis})")
-_along_axis("hardmax", _hardmax, Kind.JUMPS, onnx="Hardmax")
+_along_axis("softmax", _softmax, onnx="Softmax", torch=["torch.softmax({x}, {axis})", FUNCTIONAL + ".softmax({x}, dim={axis})"], tf="tf.nn.softmax({x}, {axis})")
+_along_axis("log_softmax", _log_softmax, onnx="LogSoftmax", torch="torch.log_softmax({x}, {axis})", tf="tf.nn.log_softmax({x}, {axis})")
+_along_axis("hardmax", _hardmax, onnx="Hardmax")
 # fmt: on
 
 
@@ -163,7 +162,6 @@ def _python_steps(n: Site, product: str, where: str, softmax: str) -> str:
 
 define(
     "attention",
-    Kind.NORMALIZES,
     FLOATS,
     family="normalization",
     infer=_infer_attention,

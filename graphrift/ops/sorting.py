@@ -6,12 +6,12 @@ import numpy as np
 
 from graphrift.ir.types import ALL, NUMBERS, Array, TensorType, require, size_of
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, sometimes, unless_default
-from graphrift.ops.record import Alias, Kind, define
+from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axis_in, clearly_apart, ranks_from, same_dtype, same_shape, with_dim
 from graphrift.ops.site import Site
 from graphrift.ops.subscripts import only, subscript
 
-orders = partial(define, kind=Kind.JUMPS, dtypes=NUMBERS, family="sorting", ranks=ranks_from(1))
+orders = partial(define, dtypes=NUMBERS, family="sorting", ranks=ranks_from(1))
 finds = partial(orders, dtypes=ALL, family="dynamic")
 
 
@@ -175,7 +175,6 @@ def _onnx_compress(n: Site) -> str:
 
 finds(
     "compress",
-    kind=Kind.MOVES,
     infer=_infer_compress,
     reference=lambda x, mask, axis: np.compress(mask.ravel(), x, axis),
     defined=lambda x, mask, axis: mask.shape == (x.shape if axis is None else (x.shape[axis],)),
