@@ -1,4 +1,8 @@
-"""Linear quantization as ONNX defines it. Without a zero point the integers are uint8."""
+"""Linear quantization as ONNX defines it. Without a zero point the integers are uint8.
+
+A reference does not see the zero point's dtype. The attribute `to` repeats it, and is needed only where a
+value saturates and the zero point would fit both dtypes.
+"""
 
 from math import prod
 from typing import Any, NamedTuple
