@@ -26,7 +26,10 @@ _NAMESPACES = (
 )
 _ATEN = re.compile(r"torch\.ops\.(aten|prims)\.\w+(\.\w+)?", re.ASCII)
 _TF_OP = re.compile(r"tf\.raw_ops\.[A-Z]\w*", re.ASCII)
-_REACHES_OUT = re.compile(r"(?i)file|print|save|restore|py_?func|debug|summary|dataset|reader|send|recv")
+_REACHES_OUT = re.compile(
+    r"(?i)file|print|save|restore|py_?func|debug|summary|dataset|reader|send|recv|checkpoint|immutableconst"
+    r"|remap|recordinput|remote|abort|callmodule|customcall|codeproto|unigram|sparsecore|minibatch|collective"
+)
 _SYMBOL = re.compile(
     r"(torch|tf)\.(b?float(16|32|64)|u?int(8|16|32|64)|complex(64|128)|bool|float|double|half|long|int|short"
     r"|string|strided|(contiguous|preserve)_format|channels_last(_3d)?)"
