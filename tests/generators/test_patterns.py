@@ -5,7 +5,8 @@ from contextlib import suppress
 import onnx
 import pytest
 
-from graphrift.emit import DIALECTS, OnnxWriter
+from graphrift.emit import DIALECTS
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.planting import PATTERNS
@@ -52,7 +53,7 @@ def test_pattern_builds_in_a_good_share_of_attempts(dialect, function):
     pytest.fail(f"only {built} of {ATTEMPTS} attempts made a graph")
 
 
-@each_pattern("onnx", "torch")
+@each_pattern(*DIALECTS)
 def test_pattern_agrees_with_the_baseline(workers, dialect, function):
     route, passed = ROUTES[dialect], 0
     for case in exact_matches(dialect, function):
