@@ -25,7 +25,12 @@ DIFFERENTIABLE = frozenset(
 )
 
 
-@generator("gradient", weight=0.8, dialects=("torch", "tf"), routes=("aot-eager", "inductor", "xla"))
+@generator(
+    "gradient",
+    weight=0.8,
+    dialects=("torch", "tf"),
+    routes=("aot-eager", "inductor-passes", "inductor", "xla"),
+)
 def gradient(draw: Choices, target: Target) -> GraphCase:
     g = Builder(draw, target, symbolic=False)
     x = g.input("float64", g.shape(draw.integer(1, 4)), "nonzero")

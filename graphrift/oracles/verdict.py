@@ -1,9 +1,12 @@
 """What the oracle is asked and what it answers."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from graphrift.cases.case import Case
+from graphrift.emit.program import Program
+from graphrift.emit.rewrites import PYTHON, rewritten
 from graphrift.oracles.compare import Mismatch
 from graphrift.routes.route import Baseline, Options, Route
 from graphrift.runner.messages import Failure
@@ -19,6 +22,11 @@ class Trial:
     route: Route
     case: Case
     options: Options = field(default_factory=dict)
+
+    @cached_property
+    def program(self) -> Program:
+        """The case's, with the Python that the options put around it. Raises `Invalid` for a bad option."""
+        return rewritten(self.case.program(), self.case.feeds, self.options.get(PYTHON, ()))
 
     def with_options(self, **options: Any) -> "Trial":
         return replace(self, options={**self.options, **options})

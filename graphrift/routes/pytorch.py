@@ -22,10 +22,9 @@ DATA_DEPENDENT = (
 )
 BROKEN_GUARD = r"^AssertionError: Guard failed|^RuntimeError: Expected input at "
 # Dynamo names what it does not trace. A fake tensor that fails on a valid call is no such thing.
-UNTRACEABLE = (
-    r"^(?!.*failed to run FX node)(?:.*\nraised again as )?"
-    r"(?:Unsupported|UserError|UncapturedHigherOrderOpError): "
-)
+_DYNAMO_SAYS = r"^(?!.*failed to run FX node)(?:.*\nraised again as )?"
+MISUSED = rf"{_DYNAMO_SAYS}(?:UserError|UncapturedHigherOrderOpError): "
+UNTRACEABLE = rf"{_DYNAMO_SAYS}Unsupported: "
 # Without a rule for its shapes, an operator can be traced only at fixed sizes.
 NO_SHAPE_RULE = r"^UnsupportedOperatorException: |<class '[\w.]+\.UnsupportedOperatorException'>"
 ALIASED_WRITES = r"aliased inputs that are mutated in the graph"
@@ -72,7 +71,13 @@ def _forget() -> None:
 
 
 # Dim.AUTO lets export fix a size that the model needs fixed.
-@stage("frontend", "pytorch", refusals=(*NOT_CAPTURED, UNTRACEABLE), headlines=HEADLINES, only_with="DYNAMIC")
+@stage(
+    "frontend",
+    "pytorch",
+    refusals=(*NOT_CAPTURED, MISUSED, UNTRACEABLE),
+    headlines=HEADLINES,
+    only_with="DYNAMIC",
+)
 def export(
     model: Any, arguments: Any, feeds: Feeds, DYNAMIC: Any, *, found: bool, strict: bool = False
 ) -> None:

@@ -109,6 +109,11 @@ class Route:
     """A route whose work this one starts with. A failure that shows there too belongs there."""
     builds_with: Options = field(default_factory=dict)
     """The options under which that route does the same work."""
+    stands_for: str | None = None
+    """A slow route that this one imitates, with some of its options and switches. A failure here is a finding
+    only if it shows there too, and the repro is that route's."""
+    backward: bool = False
+    """Whether it compiles gradients."""
     opsets: tuple[int, ...] = (18,)
     symbolic: bool = True
     """Whether it can take a graph with symbolic sizes."""

@@ -1,35 +1,21 @@
-"""torch.compile: Dynamo and AOTAutograd alone, and with Inductor's C++ backend."""
+"""torch.compile: without Inductor, with its graph passes alone, and with its C++ backend."""
 
-from __future__ import annotations
-
-import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from graphrift.routes import torch_internals
-from graphrift.routes.pytorch import BASELINE, DATA_DEPENDENT, HEADLINES, RESET, UNTRACEABLE, warm
+from graphrift.emit.specialize import Variable
+from graphrift.routes import dynamo
+from graphrift.routes.dynamo import compile_and_call, one_in, require_compiled, watched
+from graphrift.routes.inductor_passes import NO_EAGER_KERNEL, WITHOUT_ONEDNN, define_backend
+from graphrift.routes.pytorch import BASELINE, RESET, warm
 from graphrift.routes.route import OFF, Options, Packing, Route, Stage, Stages, option
-from graphrift.routes.stages import Feeds, stage, switched
+from graphrift.routes.stages import stage
 
-if TYPE_CHECKING:
-    from unittest import mock
-
-    import torch
-    import torch._inductor.config
-    from torch._inductor.compiler_bisector import CompilerBisector
-    from torch._inductor.virtualized import V
-
-
-def _one_in(times: int) -> tuple[bool, ...]:
-    return (False,) * (times - 1) + (True,)
-
-
-# Making every size symbolic costs several ordinary compiles.
-DYNAMO_OPTIONS = {"fullgraph": _one_in(2), "dynamic": _one_in(12)}
-AOT_OPTIONS = {**DYNAMO_OPTIONS, "backend": ("aot_eager", *("aot_eager_decomp_partition",) * 2)}
+AOT_OPTIONS = {**dynamo.OPTIONS, "backend": ("aot_eager", *("aot_eager_decomp_partition",) * 2)}
+PASS_OPTIONS = {**dynamo.OPTIONS, "freezing": one_in(5)}
 
 # Each option's Inductor settings. Generated tensors are small, so two of them lower the sizes from which
 # Inductor takes the paths that real models take.
@@ -42,13 +28,12 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
     "memory_planning": {"memory_planning": True},
 }
 INDUCTOR_OPTIONS = {
-    **DYNAMO_OPTIONS,
+    **PASS_OPTIONS,
     # One choice, since each way to build needs a precompiled header of its own.
     "build": (*("stock",) * 6, "scalar", "cpp_wrapper"),
-    "freezing": _one_in(5),
-    "loops": _one_in(4),
-    "threads": _one_in(8),
-    "memory_planning": _one_in(12),
+    "loops": one_in(4),
+    "threads": one_in(8),
+    "memory_planning": one_in(12),
 }
 
 # The C++ wrapper puts all kernels into one call of g++. With fullgraph, a member that Dynamo cannot trace
@@ -56,83 +41,32 @@ INDUCTOR_OPTIONS = {
 PACKING = Packing(graphs=8, share=0.75, options={"build": "cpp_wrapper", "fullgraph": True})
 
 
-@contextlib.contextmanager
-def switched_off(names: list[str]) -> Iterator[None]:
-    """Without these passes and settings, and with these operators left to their eager kernels."""
-
-    def is_off(backend: str, subsystem: str, describe: Callable[[], str] = str) -> bool:
-        op = repr(V.current_node.target) if subsystem == "lowerings" else describe()
-        kinds = (f"{subsystem}/", "decomposition/")
-        return any(f"'{name.partition('/')[2]}'" in op for name in names if name.startswith(kinds))
-
-    settings: dict[str, Any] = {n.removeprefix("config."): False for n in names if n.startswith("config.")}
-    settings |= {"disabled_passes": ",".join(n for n in names if n.isidentifier()), "fx_graph_cache": False}
-    bisector = mock.patch.object(CompilerBisector, "disable_subsystem", is_off)
-    with torch._inductor.config.patch(settings), bisector:
-        yield
+def _settings(options: Options) -> dict[str, Any]:
+    chosen = [name for name in SETTINGS if options.get(name) or options.get("build") == name]
+    return {key: value for name in chosen for key, value in SETTINGS[name].items()}
 
 
-# Freezing is decided while Dynamo traces, which is too early for torch.compile's own `options`.
-@stage(
-    "compile",
-    "pytorch",
-    refusals=(DATA_DEPENDENT, UNTRACEABLE, r"^FailOnRecompileLimitHit"),
-    headlines=HEADLINES,
-    only_with="DYNAMIC",
-)
-def _compiled(
-    model: Any,
-    arguments: Any,
-    feeds: Feeds,
-    DYNAMIC: Any,
-    *,
-    found: bool,
-    backend: Any,
-    keywords: Mapping[str, bool],
-    settings: Mapping[str, Any],
-    switches: bool,
-    off: list[str],
-) -> None:
-    compiled = torch.compile(
-        model,
-        backend=("eager" if "aot_autograd" in off else backend) if switches and backend else backend,
-        **keywords,
-    )
-    results = []
-    with (
-        torch._inductor.config.patch(settings) if settings else contextlib.nullcontext(),
-        torch.no_grad() if "freezing" in settings else contextlib.nullcontext(),
-        switched_off(off) if switches else contextlib.nullcontext(),
-    ):
-        for feed in feeds:
-            inputs = arguments(feed)
-            if found:
-                for tensor, axes in zip(inputs, DYNAMIC):
-                    torch._dynamo.maybe_mark_dynamic(tensor, axes)
-            results.append([y.detach().clone().numpy() for y in compiled(*inputs)])
+def _aot_eager(options: Options) -> tuple[Stage, ...]:
+    calls = compile_and_call(options, option(options, AOT_OPTIONS, "backend"))
+    return RESET, watched(), *calls, require_compiled(through_aot="aot_autograd" not in options.get(OFF, ()))
 
 
-def _compile(options: Options, backend: Any = None, settings: Mapping[str, Any] | None = None) -> Stage:
-    keywords = {name: True for name in DYNAMO_OPTIONS if options.get(name)}
-    return _compiled(
-        backend=backend,
-        keywords=keywords,
-        settings=settings or {},
-        switches=OFF in options,
-        off=switched(options),
-    )
+def _passes(options: Options) -> tuple[Stage, ...]:
+    if dynamo.repeats(options):
+        # The graph caches hold only Inductor's own output, so it writes a wrapper that calls eager kernels.
+        return _inductor(options, {"fallback_by_default": True, **WITHOUT_ONEDNN})
+    watch = replace(watched(), imports=(*watched().imports, warm("load_passes")))
+    backend, refusals = Variable("inductor_passes"), (NO_EAGER_KERNEL,)
+    calls = compile_and_call(options, backend, _settings(options), refusals=refusals)
+    return RESET, watch, define_backend(), *calls, require_compiled(through_aot=True)
 
 
-# Dynamo leaves to eager what it cannot trace, without a word. The canary fails if that is everything.
-@stage("compile", "pytorch", refusals=(r"Dynamo compiled no graph",), bookkeeping=True)
-def _require_compiled(*, off: list[str]) -> None:
-    torch_internals.require_compiled(off)
-
-
-@stage("compile", "pytorch", (warm("load_inductor"),), bookkeeping=True)
-def _watch() -> None:
-    watch = torch_internals.watch()
-    fired = watch.fired()
+def _inductor(options: Options, more: Mapping[str, Any] | None = None) -> tuple[Stage, ...]:
+    # The graph caches can only go wrong where one task compiles a function more than once.
+    watch = watched(caches=dynamo.repeats(options))
+    watch = replace(watch, imports=(*watch.imports, warm("load_passes"), warm("load_cpp_backend")))
+    calls = compile_and_call(options, None, {**_settings(options), **(more or {})})
+    return RESET, watch, *calls, require_compiled(through_aot=True)
 
 
 @stage("compile", "pytorch", bookkeeping=True)
@@ -140,24 +74,12 @@ def _names(watch: Any, *, method: str) -> None:
     fired = getattr(watch, method)()
 
 
-def _aot_eager(options: Options) -> tuple[Stage, ...]:
-    compile_ = _compile(options, option(options, AOT_OPTIONS, "backend"))
-    return RESET, _watch(), compile_, _require_compiled(off=switched(options))
-
-
-def _inductor(options: Options) -> tuple[Stage, ...]:
-    chosen = [name for name in SETTINGS if options.get(name) or options.get("build") == name]
-    settings = {key: value for name in chosen for key, value in SETTINGS[name].items()}
-    watch = replace(_watch(), imports=(*_watch().imports, warm("load_cpp_backend")))
-    return RESET, watch, _compile(options, settings=settings), _require_compiled(off=switched(options))
-
-
 def _switches(stages: Stages, method: str) -> Stages:
     """The names are gathered as the compile goes, so one that raises still leaves those it got to."""
 
     def listing(options: Options) -> tuple[Stage, ...]:
-        reset, watch, compile_, _ = stages(options)
-        return reset, watch, _names(method=method), compile_
+        reset, watch, *calls, _ = stages(options)
+        return reset, watch, _names(method=method), *calls
 
     return listing
 
@@ -167,33 +89,54 @@ def _no_compiler() -> str | None:
     return None if shutil.which(compiler) else f"needs the C++ compiler {compiler}: install g++, or set CXX"
 
 
-ROUTES = (
-    Route(
-        "aot-eager",
+def _route(
+    name: str, summary: str, stages: Stages, options: Mapping[str, Sequence[Any]], names: str, **fields: Any
+) -> Route:
+    return Route(
+        name,
         "torch",
         "pytorch",
-        "Dynamo, AOTAutograd and Inductor's decompositions",
-        _aot_eager,
+        summary,
+        stages,
         BASELINE,
         ("torch",),
-        extra="torch",
-        options=AOT_OPTIONS,
-        switches=_switches(_aot_eager, "aot_switches"),
+        "torch",
+        options,
+        switches=_switches(stages, names),
+        backward=True,
+        **fields,
+    )
+
+
+ROUTES = (
+    _route(
+        "aot-eager",
+        "Dynamo, AOTAutograd and Inductor's decompositions",
+        _aot_eager,
+        AOT_OPTIONS,
+        "aot_switches",
         cost=0.25,
         timeout=60,
     ),
-    Route(
+    _route(
+        "inductor-passes",
+        "Inductor's graph passes, run on eager kernels; confirmed on `inductor`",
+        _passes,
+        PASS_OPTIONS,
+        "pass_switches",
+        builds_on="aot-eager",
+        stands_for="inductor",
+        cost=0.25,
+        timeout=60,
+        obstacle=_no_compiler,
+    ),
+    _route(
         "inductor",
-        "torch",
-        "pytorch",
         "torch.compile with Inductor's C++ backend",
         _inductor,
-        BASELINE,
-        ("torch",),
-        extra="torch",
-        options=INDUCTOR_OPTIONS,
-        switches=_switches(_inductor, "inductor_switches"),
-        builds_on="aot-eager",
+        INDUCTOR_OPTIONS,
+        "inductor_switches",
+        builds_on="inductor-passes",
         packing=PACKING,
         cost=2.0,
         timeout=180,

@@ -5,7 +5,8 @@ These functions run in workers, so each imports torch for itself.
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -34,10 +35,10 @@ def reset() -> None:
     torch._dynamo.config.fail_on_recompile_limit_hit = True
 
 
-def require_compiled(off: Collection[str]) -> None:
+def require_compiled(through_aot: bool) -> None:
     from torch._dynamo.utils import counters
 
-    if not (counters["stats"]["unique_graphs"] if "aot_autograd" in off else counters["aot_autograd"]["ok"]):
+    if not (counters["aot_autograd"]["ok"] if through_aot else counters["stats"]["unique_graphs"]):
         reason = next(iter(counters["graph_break"]), "it saw no operator")
         raise RuntimeError(f"Dynamo compiled no graph: {reason}")
 
@@ -74,6 +75,11 @@ class Watch:
         yield "aot_autograd"
         yield from self.decomposition
 
+    def pass_switches(self) -> Iterator[str]:
+        yield from self.decomposition
+        yield "config.pattern_matcher"
+        yield from self._last_switches()
+
     def inductor_switches(self) -> Iterator[str]:
         """Blame prefers later names. Leaving an operator to eager cures nearly anything, so those lead."""
         from torch._inductor import metrics
@@ -84,17 +90,31 @@ class Watch:
         # Inductor does not order an eager kernel's write among its own reads, so those lowerings must stay.
         yield from (name for name in self.lowerings if not name.endswith("_") or name.endswith("__"))
         yield from (f"config.{name}" for name in (*SETTINGS[2:], *vector))
+        yield from self._last_switches()
+
+    def _last_switches(self) -> Iterator[str]:
+        from torch._inductor import config
+
         yield from (name for name in self.passes if not REQUIRED_PASSES.match(name))
+        # Every switch turns the cache off too, so its own comes last.
+        yield from ["config.fx_graph_cache"] * config.fx_graph_cache
 
 
 _current = Watch()
 
 
-def watch() -> Watch:
+def watch(caches: bool) -> Watch:
+    """With `caches`, the graph caches are on as users have them, and hold nothing from another task.
+
+    Kernels are always cached: their key is their source.
+    """
+    import torch.compiler.config
     from torch._inductor import metrics
 
     global _current
     _install_hooks()
+    torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = caches
+    torch.compiler.config.cache_key_tag = uuid.uuid4().hex
     metrics.reset()
     _current = Watch()
     return _current
@@ -102,15 +122,11 @@ def watch() -> Watch:
 
 @cache
 def _install_hooks() -> None:
-    """Turns off the caches that would answer for a compile, and starts recording into the `Watch`."""
-    import torch._inductor.compile_fx
+    """Starts recording into the `Watch`."""
     from torch._inductor.compiler_bisector import CompilerBisector
     from torch._inductor.virtualized import V
     from torch.fx.passes.graph_transform_observer import GraphTransformObserver
 
-    # Kernels stay cached: their key is their source.
-    torch._inductor.config.fx_graph_cache = False
-    torch._functorch.config.enable_autograd_cache = False
     # Any value makes Inductor count its patterns by name. It logs only nodes that the value names.
     os.environ.setdefault("TORCHINDUCTOR_PATTERN_MATCH_DEBUG", "-")
 

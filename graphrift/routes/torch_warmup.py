@@ -69,11 +69,18 @@ def load_inductor() -> None:
 
 
 @_once
-def load_cpp_backend() -> None:
+def load_passes() -> None:
     import torch
+    from torch._inductor.fx_passes import joint_graph, post_grad
+
+    joint_graph.lazy_init(torch.device("cpu"))
+    post_grad.lazy_init()
+
+
+@_once
+def load_cpp_backend() -> None:
     from torch._inductor import codecache, config, cpp_builder, cpu_vec_isa
     from torch._inductor.codegen.common import init_backend_registration
-    from torch._inductor.fx_passes import joint_graph, post_grad
 
     run = cpp_builder.run_compile_cmd
     cpp_builder.run_compile_cmd = lambda line, cwd: run(_cheaper(line), cwd)
@@ -83,8 +90,6 @@ def load_cpp_backend() -> None:
         config.cpp.vec_isa_ok = True
     cpu_vec_isa.pick_vec_isa()
     init_backend_registration()
-    joint_graph.lazy_init(torch.device("cpu"))
-    post_grad.lazy_init()
 
 
 def _cheaper(line: str) -> str:

@@ -16,7 +16,7 @@ from graphrift.runner.messages import Task
 from graphrift.triage.blame import blame
 from graphrift.triage.normalize import normalize
 
-NAMES = ("fx", "export", "aot-eager", "inductor", "torch-onnx")
+NAMES = ("fx", "export", "aot-eager", "inductor-passes", "inductor", "torch-onnx")
 MESSAGES = tomllib.loads((Path(__file__).parent / "messages" / "torch.toml").read_text())
 
 
@@ -104,6 +104,7 @@ def test_a_small_graph_passes(workers, name, symbolic):
     [
         ("export", {"strict": True}),
         ("aot-eager", {"backend": "aot_eager_decomp_partition", "dynamic": True, "fullgraph": True}),
+        ("inductor-passes", {"freezing": True}),
         ("inductor", {"freezing": True, "loops": True, "threads": True, "memory_planning": True}),
         ("torch-onnx", {"opset": 23}),
     ],
@@ -157,6 +158,49 @@ def test_deliberate_refusals(run, name, body, more, says):
     assert says in reply.failure.error
 
 
+def test_what_dynamo_cannot_trace_is_refused_only_under_fullgraph(run):
+    reply, refused = run("aot-eager", BRANCH, [1, 2], fullgraph=True)
+    assert refused
+    assert "Unsupported: " in reply.failure.error
+    error = "Unsupported: Call to `torch._dynamo.graph_break()`"
+    for name in ("aot-eager", "inductor-passes", "inductor"):
+        assert any(stage.refuses(error) for stage in BUILT_IN[name].stages({"fullgraph": True}))
+        assert not any(stage.refuses(error) for stage in BUILT_IN[name].stages({}))
+
+
+@pytest.mark.parametrize(("name", "place"), [("inductor-passes", "pass"), ("inductor", "lowering")])
+def test_a_guard_on_data_inside_inductor_is_a_failure(workers, planting, name, place):
+    plant = """\
+from torch._inductor import lowering
+from torch._inductor.fx_passes import post_grad
+def guard(*arguments):
+    bool(torch.fx.experimental.symbolic_shapes.ShapeEnv().create_unbacked_symint() > 3)
+"""
+    plant += {
+        "pass": "post_grad.remove_noop_ops = guard",
+        "lowering": "lowering.lowerings[lowering.aten.sin.default] = guard",
+    }[place]
+    verdict = judge(workers, around(trial(name, sine, fullgraph=True), plant))
+    assert (verdict.outcome, verdict.symptom) == ("failed", "crash")
+    assert "GuardOnDataDependentSymNode" in verdict.failure.error
+
+
+def test_a_guard_on_data_in_the_users_code_is_refused(run):
+    reply, refused = run(
+        "inductor-passes", "return (x + 1 if len(x.nonzero()) > 1 else x,)", [1, 2], fullgraph=True
+    )
+    assert refused, reply
+
+
+def test_the_cheap_route_runs_inductors_passes_and_builds_no_kernel(workers):
+    check = "assert torch._inductor.metrics.generated_kernel_count == 0"
+    cheap = around(trial("inductor-passes", copy_then_write_to_the_source), "pass", check)
+    verdict = judge(workers, cheap)
+    assert verdict.outcome in ("passed", "failed"), verdict.message
+    assert "remove_noop_ops" in verdict.fired
+    assert cheap.route.options.keys() <= BUILT_IN[cheap.route.stands_for].options.keys()
+
+
 @pytest.mark.parametrize("name", ["export", "torch-onnx"])
 def test_sizes_that_an_exported_program_excludes_are_refused(run, name):
     body = "return (x + 1 if x.shape[0] % 2 else x - 1,)"
@@ -182,8 +226,9 @@ def guilty(workers, trial):
     return blame(workers, trial, verdict, float("inf")).passes
 
 
-def test_blame_names_an_inductor_pass(workers):
-    live = trial("inductor", copy_then_write_to_the_source)
+@pytest.mark.parametrize("name", ["inductor-passes", "inductor"])
+def test_blame_names_an_inductor_pass(workers, name):
+    live = trial(name, copy_then_write_to_the_source)
     if judge(workers, live).outcome == "passed":
         pytest.skip("this version of torch has fixed the bug")
     assert guilty(workers, live) == ("remove_noop_ops",)
@@ -197,7 +242,8 @@ lowerings[aten.sin.default] = lowerings[aten.tanh.default]"""
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("aot-eager", {"backend": "aot_eager_decomp_partition"}), ("inductor", {})]
+    ("name", "options"),
+    [("aot-eager", {"backend": "aot_eager_decomp_partition"}), ("inductor-passes", {}), ("inductor", {})],
 )
 def test_blame_names_a_decomposition(workers, planting, name, options):
     plant = """\
@@ -236,8 +282,8 @@ settings = [key for group in torch_compile.SETTINGS.values() for key in group]
 unknown = {*settings, *torch_internals.SETTINGS, *torch_internals.VECTOR_SETTINGS}
 unknown -= set(torch._inductor.config.get_config_copy())
 assert not unknown, unknown"""
-    loaders = ("load_tracers", "load_inductor", "load_cpp_backend", "load_onnx_exporter")
-    imports = (pytorch.INTERNALS, *map(pytorch.warm, loaders))
+    loaders = ("load_tracers", "load_inductor", "load_passes", "load_cpp_backend", "load_onnx_exporter")
+    imports = ("from graphrift.routes import torch_internals", *map(pytorch.warm, loaders))
     route("torch-onnx")
     stage = Stage("compile", "pytorch", code, imports)
     assert run_stages(workers, trial("inductor", layer), [stage]).failure is None
