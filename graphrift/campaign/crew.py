@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -16,9 +17,13 @@ from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.campaign.job import Job
 from graphrift.errors import HarnessError, UsageError
 from graphrift.runner.environment import package_environment
-from graphrift.runner.workers import Limits, Workers
+from graphrift.runner.workers import Interrupted, Limits, Workers
 
 BYTES_A_JOB = 3 << 30
+GRACE_SECONDS = 2.0
+"""Of CPU time, that a stopped job may go on computing before it is interrupted."""
+KILL_SECONDS = 20.0
+"""After this a stopped job is killed. Only a call into a library can hold it that long."""
 
 
 class JobLost(Exception):
@@ -94,13 +99,16 @@ class ProcessCrew:
         self._limits = limits
         self._jobs: list[tuple[subprocess.Popen[bytes], Connection] | None] = [None] * jobs
         self._threads = ThreadPoolExecutor(jobs)
+        self._running: dict[subprocess.Popen[bytes], Future[BatchResult]] = {}
+        self._stopped: float | None = None
 
     def slots(self) -> int:
         return len(self._jobs)
 
     def submit(self, slot: int, batch: Batch) -> "Future[BatchResult]":
         job = self._jobs[slot] = self._jobs[slot] or self._start()
-        return self._threads.submit(self._exchange, slot, *job, batch)
+        self._running[job[0]] = future = self._threads.submit(self._exchange, slot, *job, batch)
+        return future
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()
@@ -134,9 +142,19 @@ class ProcessCrew:
         for process, _ in filter(None, self._jobs):
             if process.stdin:
                 process.stdin.close()
+        self._stopped = self._stopped or time.monotonic()
+        if time.monotonic() - self._stopped > KILL_SECONDS:
+            self._kill_busy()
+
+    def _kill_busy(self) -> None:
+        """Their nurseries then end the workers."""
+        for process, future in self._running.items():
+            if not future.done():
+                process.kill()
 
     def close(self) -> None:
         self.stop()
+        self._kill_busy()  # Nobody waits for these batches any more.
         self._threads.shutdown()
         jobs = list(filter(None, self._jobs))
         for _, channel in jobs:
@@ -151,13 +169,22 @@ class ProcessCrew:
 def _serve(channel: Connection) -> None:
     stopping = threading.Event()
 
+    def stop(*_: object) -> None:
+        stopping.set()
+        signal.setitimer(signal.ITIMER_PROF, GRACE_SECONDS, GRACE_SECONDS)
+
+    def interrupt(*_: object) -> None:
+        raise Interrupted
+
     def watch() -> None:
         os.read(0, 1)
-        stopping.set()
+        stop()
 
+    # Waiting for a worker ends by itself. What the job computes, such as a long reference, does not.
+    signal.signal(signal.SIGPROF, interrupt)
     threading.Thread(target=watch, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    with suppress(EOFError, OSError), Workers(channel.recv(), stopping.is_set) as workers:
+    signal.signal(signal.SIGTERM, stop)
+    with suppress(EOFError, OSError, Interrupted), Workers(channel.recv(), stopping.is_set) as workers:
         job = Job(workers)
         while True:
             batch = channel.recv()

@@ -1,11 +1,13 @@
 """The verdict on a trial, cheapest step first."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
+from graphrift.cases.case import Results
 from graphrift.emit.program import Program
 from graphrift.oracles.compare import SAMPLES, Reference
+from graphrift.oracles.heap import fill_for
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes.route import OFF, Baseline, Stage
 from graphrift.runner.messages import Failure, Reply, Task
@@ -25,13 +27,19 @@ def judge(workers: Workers, trial: Trial, *, fresh: bool = False, samples: int =
 
 
 def observe(
-    workers: Workers, trial: Trial, reference: Reference, *, fresh: bool = False, samples: int = SAMPLES
+    workers: Workers,
+    trial: Trial,
+    reference: Reference,
+    *,
+    fresh: bool = False,
+    samples: int = SAMPLES,
+    fill: Callable[[Results], int | None] = fill_for,
 ) -> Verdict:
     """The route against the reference alone. `failed` is not yet a finding."""
     route = trial.route
     stages = prepared(trial.case.program(), route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
-    reply = _run(workers, trial, stages, fresh=fresh)
+    reply = _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
     verdict = _read(reply, stages, reference, route.system, samples)
     return verdict if reply.fired is None else replace(verdict, fired=reply.fired)
 
@@ -45,17 +53,22 @@ def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
 
 def run_stages(workers: Workers, trial: Trial, stages: Sequence[Stage], *, fresh: bool = False) -> Reply:
     """A failure's stage is an index into `prepared` stages."""
-    return _run(workers, trial, prepared(trial.case.program(), stages), fresh=fresh)
+    return _run(workers, trial, prepared(trial.case.program(), stages), None, fresh=fresh)
 
 
-def _run(workers: Workers, trial: Trial, stages: Sequence[Stage], *, fresh: bool = False) -> Reply:
+def _run(
+    workers: Workers, trial: Trial, stages: Sequence[Stage], fill: int | None, *, fresh: bool = False
+) -> Reply:
     route = trial.route
-    task = Task(trial.case.program(), stages, trial.case.feeds, trial.options.get(OFF, ()))
+    task = Task(
+        trial.case.program(), stages, trial.case.feeds, trial.options.get(OFF, ()), fill, route.external
+    )
     return workers.run(route.process, task, route.timeout, fresh=fresh)
 
 
 def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Verdict:
-    reply = _run(workers, trial, baseline.stages)
+    # The route's own fill, or the baseline's unwritten output would count against a route that runs on it.
+    reply = _run(workers, trial, baseline.stages, fill_for(reference.expected))
     return _read(reply, baseline.stages, reference, baseline.stages[-1].system, THOROUGH_SAMPLES)
 
 

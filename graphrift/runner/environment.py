@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 import graphrift
+from graphrift.routes.environment import Environment
+from graphrift.runner.kernel import NO_THREAD_CACHE
 
 TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1"}
 
@@ -21,18 +23,21 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
+_HOME = Path(graphrift.__file__).parent.parent
+
+
 def package_environment() -> dict[str, str]:
     """For any process of ours: it must find this copy of graphrift, even one that is not installed."""
     environment = {**os.environ, **TELEMETRY_OFF, **ONE_THREAD}
-    home = Path(graphrift.__file__).parent.parent
-    if home.name not in ("site-packages", "dist-packages"):
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(home)]))
+    if _HOME.name not in ("site-packages", "dist-packages"):
+        environment["PYTHONPATH"] = _joined(os.environ.get("PYTHONPATH"), str(_HOME))
     return environment
 
 
-def worker_environment(scratch: Path) -> dict[str, str]:
+def worker_environment(environment: Environment, scratch: Path) -> dict[str, str]:
     """Every cache and temporary file goes under `scratch`, so that removing it leaves nothing."""
-    return {
+    variables = {
+        **NO_THREAD_CACHE,
         **package_environment(),
         "CUDA_VISIBLE_DEVICES": "",
         "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -41,3 +46,15 @@ def worker_environment(scratch: Path) -> dict[str, str]:
         "TMPDIR": str(scratch),
         "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
     }
+    if environment.path:  # As if it were activated, and read-only.
+        folders = variables.get("PYTHONPATH", "").split(os.pathsep)
+        variables |= {
+            "PATH": _joined(os.path.dirname(environment.path), os.environ.get("PATH")),
+            "PYTHONPATH": _joined(*(folder for folder in folders if folder != str(_HOME))),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+    return variables
+
+
+def _joined(*folders: str | None) -> str:
+    return os.pathsep.join(filter(None, folders))

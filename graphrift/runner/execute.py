@@ -1,63 +1,74 @@
-"""Running one task, inside a worker."""
+"""Running one task, inside a worker. `messages.py` makes what comes in here and reads what goes out."""
 
 import linecache
 import resource
 import sys
 import tempfile
-import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
+from subprocess import CalledProcessError
 from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from graphrift.runner.messages import Failure, Reply, Task
+from graphrift.runner import kernel, wire
 
 MODULE = "graphrift_case"
 LONGEST_TEXT = 20_000
+LONGEST_WORDS = 8192
+
+_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
-def execute(task: Task, enter: Callable[[int | None], None]) -> Reply:
-    """`enter` is told each stage's index, so that it is known even if the process dies there."""
+def execute(task: tuple[Any, ...], memory: int, enter: Callable[[int | None], None]) -> tuple[Any, ...]:
+    """The results, what fired, the failure, CPU seconds, and the most memory that the worker has held.
+
+    `enter` is told each stage's index, so that it is known even if the process dies there.
+    """
+    imports, source, files, stages, packed, off, fill, inherited = task
     # A real module with source in linecache: tracers look up the globals and the text of what they trace.
     module = sys.modules[MODULE] = ModuleType(MODULE)
     scope = vars(module)
-    feeds = [{name: np.array(array, order="C") for name, array in feed.items()} for feed in task.feeds]
-    scope.update(feeds=feeds, OFF=list(task.off))
-    index, seconds = None, 0.0
+    index, seconds, results, failure = None, 0.0, [], None
     enter(index)
     try:
-        with _files(task, scope):
-            exec(_compiled("\n".join(task.imports())), scope)
-            source = f"{task.program.source}\nmodel = {task.program.model}\n"
+        feeds = [{name: wire.unpack(array) for name, array in feed.items()} for feed in packed]
+        scope.update(feeds=feeds, OFF=off)
+        with ExitStack() as stack:
+            if files:
+                stack.enter_context(_folder(files, scope))
+            exec(_compiled(imports), scope)
             exec(_compile(source, "<model>"), scope)
-            for index, stage in enumerate(task.stages):
+            if fill is not None:
+                stack.enter_context(kernel.fresh_memory(fill, inherited=inherited))
+            cpu, peak = _usage()
+            for index, (code, bookkeeping) in enumerate(stages):
                 enter(index)
-                code, started = _compiled(f"{stage.definitions}\n{stage.code}\n"), _cpu_seconds()
+                started = cpu
                 try:
-                    exec(code, scope)
+                    exec(_compiled(code), scope)
                 finally:
-                    seconds += 0 if stage.bookkeeping else _cpu_seconds() - started
-            results = (
-                [
-                    [*map(_array, outputs), *feed.values()]
+                    cpu, peak = _usage()
+                    seconds += 0 if bookkeeping else cpu - started
+                if peak > memory:
+                    break
+            if "results" in scope and peak <= memory:
+                results = [
+                    [*(wire.pack(_array(output)) for output in outputs), *map(wire.pack, feed.values())]
                     for outputs, feed in zip(scope["results"], feeds, strict=True)
                 ]
-                if "results" in scope
-                else []
-            )
     except (Exception, SystemExit) as error:
-        return Reply(fired=_fired(scope), failure=_describe(error, index), seconds=seconds)
-    return Reply(results, _fired(scope), seconds=seconds)
+        failure, peak = _describe(error, index), _usage()[1]
+    return results, _fired(scope), failure, seconds, peak
 
 
-def _cpu_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+def _usage() -> tuple[float, int]:
+    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+    return own.ru_utime + own.ru_stime + children.ru_utime + children.ru_stime, own.ru_maxrss * _MAXRSS_BYTES
 
 
 def _array(output: Any) -> Any:
@@ -73,13 +84,10 @@ def _fired(scope: dict[str, Any]) -> list[str] | None:
 
 
 @contextmanager
-def _files(task: Task, scope: dict[str, Any]) -> Iterator[None]:
-    if not task.program.files:
-        yield
-        return
+def _folder(files: dict[str, bytes], scope: dict[str, Any]) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder:
         scope["HERE"] = Path(folder)
-        for name, content in task.program.files.items():
+        for name, content in files.items():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
@@ -96,7 +104,7 @@ def _compiled(source: str) -> CodeType:
     return _compile(source, f"<stage {abs(hash(source))}>")
 
 
-def _describe(error: BaseException, stage: int | None) -> Failure:
+def _describe(error: BaseException, stage: int | None) -> tuple[str, int | None, str, str, str]:
     # A wrapper says only that a compiler failed; the error that it was raised from says where.
     root = error
     for _ in range(10):
@@ -110,5 +118,14 @@ def _describe(error: BaseException, stage: int | None) -> Failure:
     message = f"{type(error).__name__}: {error}"
     if root is not error and str(root) not in message:
         message = f"{type(root).__name__}: {root}\n\nraised again as {message}"
+    if isinstance(root, CalledProcessError):
+        message = with_last_words(message, root.stderr or root.stdout or "")
     detail = "".join(traceback.format_exception(error))
-    return Failure("exception", stage, message[:LONGEST_TEXT], origin, detail[-LONGEST_TEXT:])
+    return "exception", stage, message[:LONGEST_TEXT], origin, detail[-LONGEST_TEXT:]
+
+
+def with_last_words(message: str, said: str | bytes) -> str:
+    """The error of a program that failed says only how it was called. What it printed says why."""
+    text = (said.decode(errors="replace") if isinstance(said, bytes) else said).strip()[-LONGEST_WORDS:]
+    kind, _, rest = message.partition(": ")
+    return message if text in message else f"{kind}: {text}\n\n{rest}"

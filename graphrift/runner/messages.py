@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array
 from graphrift.routes.route import Stage
+from graphrift.runner import wire
 
 
 @dataclass(frozen=True)
@@ -15,10 +18,30 @@ class Task:
     stages: Sequence[Stage]
     feeds: Sequence[Mapping[str, Array]]
     off: Sequence[str] = ()
+    fill: int | None = 0x55
+    """The byte that fresh memory holds during the stages. With None it holds what was there before."""
+    inherited: bool = False
+    """Programs that the stages start have their memory filled too."""
 
     def imports(self) -> tuple[str, ...]:
         lines = (*self.program.imports, *(line for stage in self.stages for line in stage.imports))
         return tuple(dict.fromkeys(("import numpy as np", *lines)))
+
+    def packed(self) -> tuple[Any, ...]:
+        program = self.program
+        return (
+            "\n".join(self.imports()),
+            f"{program.source}\nmodel = {program.model}\n",
+            dict(program.files),
+            [(f"{stage.definitions}\n{stage.code}\n", stage.bookkeeping) for stage in self.stages],
+            [
+                {str(name): wire.pack(np.asarray(array)) for name, array in feed.items()}
+                for feed in self.feeds
+            ],
+            list(map(str, self.off)),
+            self.fill,
+            self.inherited,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,3 +65,8 @@ class Reply:
     failure: Failure | None = None
     seconds: float = 0.0
     """CPU time, with child processes, of the stages that do more than observe."""
+
+    @classmethod
+    def unpacked(cls, results: Any, fired: list[str] | None, failure: Any, seconds: float) -> "Reply":
+        arrays = [list(map(wire.unpack, row)) for row in results]
+        return cls(arrays, fired, failure and Failure(*failure), seconds)
