@@ -114,7 +114,7 @@ class _NoTriage(Investigator):
     """Reductions would fill a short run, though a night pays for each only once."""
 
     def investigate(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Signature:
-        return Signature.of(verdict, trial.case)
+        return Signature.of(verdict, trial)
 
 
 def _compiler(

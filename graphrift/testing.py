@@ -14,8 +14,8 @@ from graphrift.reports.repro import repro_files
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.blame import Blame
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
-from graphrift.triage.investigate import Diagnosis
 
 __all__ = ["assert_correct"]
 

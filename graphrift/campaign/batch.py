@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from graphrift.cases.generated import GraphCase
@@ -38,6 +39,10 @@ class Batch:
     extensions: Extensions = field(default_factory=Extensions)
     seen: Sequence[Signature] = ()
     """Bugs that need not be reduced again."""
+    examples: Mapping[Signature, Path] = field(default_factory=dict)
+    """The folders of the bugs that were stored before this run."""
+    resumes: Finding | None = None
+    """The unfinished finding whose case this is. Such a batch belongs to no schedule, and is not tallied."""
     seconds_left: float = float("inf")
     """Of the whole run."""
     allowance: float = 20.0

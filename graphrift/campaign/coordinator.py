@@ -16,6 +16,7 @@ from typing import Protocol
 from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.campaign.crew import Crew, JobLost, cpu_seconds
 from graphrift.campaign.ledger import Ledger
+from graphrift.campaign.unfinished import resumption
 from graphrift.errors import HarnessError
 from graphrift.extensions.loading import Extensions
 from graphrift.reports.publish import publish, save_run
@@ -63,6 +64,8 @@ class Campaign:
     extensions: Extensions = field(default_factory=Extensions)
     known: Sequence[Known] = ()
     skipped: dict[str, str] = field(default_factory=dict)
+    resumes: bool = False
+    """Whether it goes on with its folder's unfinished findings. Under pytest, many campaigns share one."""
 
     def open(self, observer: Observer) -> Ledger:
         now = datetime.now(UTC)
@@ -97,11 +100,11 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
                 elif left > 0:
                     busy = {slot for slot, _ in running.values()}
                     for slot in range(crew.slots()):
-                        if slot not in busy and (batch := schedule.next(slot)):
-                            batch = replace(
-                                batch, extensions=campaign.extensions, seen=ledger.seen(), seconds_left=left
-                            )
-                            running[crew.submit(slot, batch)] = slot, batch
+                        if slot not in busy and (
+                            batch := _resumption(campaign, ledger) or schedule.next(slot)
+                        ):
+                            batch = replace(batch, extensions=campaign.extensions, seconds_left=left)
+                            running[crew.submit(slot, ledger.briefed(batch))] = slot, batch
                 if not running:
                     break
                 for future in wait(running, 0.25, FIRST_COMPLETED).done:
@@ -112,7 +115,9 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
                         result, losses = BatchResult(), losses + 1
                         if losses > MOST_LOSSES * crew.slots():
                             raise HarnessError(f"jobs keep dying: {loss}") from loss
-                    schedule.record(batch, result, ledger.record(batch, result))
+                    news = ledger.record(batch, result)
+                    if not batch.resumes:
+                        schedule.record(batch, result, news)
                 run.seconds = time.monotonic() - started
                 observer.progress(run)
                 if time.monotonic() - saved > SAVE_EVERY:
@@ -125,6 +130,14 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
         run.warnings += ledger.warnings() + _idle_passes(campaign, run)
         save_run(ledger.store, run)
         publish(ledger.store, campaign.known)
+
+
+def _resumption(campaign: Campaign, ledger: Ledger) -> Batch | None:
+    """Unfinished work comes before new cases."""
+    while campaign.resumes and ledger.unfinished:
+        if batch := resumption(ledger.store, ledger.unfinished.pop(0), campaign.extensions):
+            return batch
+    return None
 
 
 def _idle_passes(campaign: Campaign, run: Run) -> list[str]:

@@ -1,6 +1,7 @@
 """The schedule of a fuzzing campaign: routes share the time, so a cheap one runs many more cases."""
 
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,8 @@ from graphrift.routes.route import CHEAP, Route
 
 WARM_BONUS = 15.0
 """Seconds by which a job prefers a route whose framework it has loaded already."""
+RESERVED_SECONDS = 5.0
+RESERVED_COMPILES = 80
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class FuzzPlan:
     shard: tuple[int, int] = (0, 1)
     feedback: bool = True
     arguments: str = ""
+    seconds: float = float("inf")
 
 
 @dataclass
@@ -66,6 +70,7 @@ def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str
 class FuzzSchedule:
     def __init__(self, plan: FuzzPlan, routes: Sequence[Route]) -> None:
         self._plan = plan
+        self._ends = time.monotonic() + plan.seconds
         generators = choose_generators(plan.generators)
         shard, shards = plan.shard
         indices = range(plan.start, sys.maxsize if plan.cases is None else plan.start + plan.cases)
@@ -81,7 +86,9 @@ class FuzzSchedule:
             waiting = lane.spent + lane.running * max(BATCH_SECONDS, lane.route.cost)
             return (waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost)
 
-        for lane in sorted((lane for lane in self._lanes.values() if not lane.done), key=claim):
+        left = self._ends - time.monotonic()
+        lanes = [lane for lane in self._lanes.values() if not lane.done and left >= self._reserve(lane.route)]
+        for lane in sorted(lanes, key=claim):
             size = batch_size(lane.route)
             items, lane.returned = lane.returned[:size], lane.returned[size:]
             if self._plan.feedback and self._plan.cases is None:
@@ -92,6 +99,10 @@ class FuzzSchedule:
                 self._warm[slot].add(lane.route.process)
                 return Batch(lane.route.name, self._cases(lane, items), items)
         return None
+
+    def _reserve(self, route: Route) -> float:
+        """Seconds before the end at which a route gets no more cases, so that its last failure is reduced."""
+        return min(self._plan.seconds / 3, RESERVED_SECONDS + RESERVED_COMPILES * route.cost)
 
     def _cases(self, lane: _Lane, items: Sequence[int]) -> FuzzCases:
         plan = self._plan

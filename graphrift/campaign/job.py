@@ -19,8 +19,10 @@ from graphrift.reports.issue import issue_draft
 from graphrift.reports.repro import repro_files
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Interrupted, Workers
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.examples import Examples
 from graphrift.triage.finding import Finding
-from graphrift.triage.investigate import Diagnosis, Investigator
+from graphrift.triage.investigate import Investigator
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
 
@@ -35,15 +37,16 @@ class Job:
         self.workers = workers
         self._investigator = investigator
         self._proven = _PROVEN.setdefault(workers, {})
+        self._examples = Examples()
 
     def run(self, batch: Batch) -> BatchResult:
         started = time.monotonic()
         routes = all_routes(batch.extensions)
         route, deadline = routes[batch.route], started + batch.seconds_left
         result = BatchResult()
-        turn = _Turn(
-            batch, route, self._investigator(self.workers, routes, deadline, batch.allowance), result
-        )
+        self._examples.folders = batch.examples
+        investigator = self._investigator(self.workers, routes, deadline, batch.allowance, self._examples)
+        turn = _Turn(batch, route, investigator, result)
         try:
             if route not in self._proven:
                 result.broken = scrub(canary(self.workers, route))

@@ -6,7 +6,7 @@ from graphrift.emit.program import Program
 from graphrift.routes.route import Stage
 from graphrift.runner.messages import Task
 from graphrift.runner.workers import Workers
-from graphrift.triage.investigate import Diagnosis
+from graphrift.triage.diagnosis import Diagnosis
 
 RUNS = 3
 START_SECONDS = 60.0

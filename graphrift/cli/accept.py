@@ -33,7 +33,7 @@ def accept(folders: Sequence[Path], reason: str, upstream: str, known: Path | No
             terminal.say(f"{finding.id} is known already, as {entry.id}: to change it, edit {path}", "dim")
             continue
         terminal.say(f"accepted {entry.id} into {path}: {finding.title}")
-        if not finding.reduced and not finding.error:
+        if not finding.reduced:
             terminal.say(
-                f"warning: {entry.id} is not reduced, so its `ops` may match other bugs too", "yellow"
+                f"warning: {entry.id} is unfinished, and fails a run until `replay` reduces it", "yellow"
             )

@@ -146,10 +146,11 @@ def _require_trustworthy(ledger: "Ledger", matrix: "Matrix") -> None:
 def _has_new_findings(ledger: "Ledger", matrix: "Matrix") -> bool:
     """Read from the cells, so that what was found before an interruption counts too."""
     from graphrift.reports.conformance_page import findings_by_place
+    from graphrift.triage.known import entry_for
 
     places = {result.finding for column in matrix.values() for result in column.cells.values()}
     return bool(ledger.new()) or any(
-        not finding.disputed and not any(finding.is_bug_of(entry.signature) for entry in ledger.known)
+        not finding.disputed and not entry_for(finding, ledger.known)
         for place, finding in findings_by_place(ledger.store).items()
         if place in places
     )

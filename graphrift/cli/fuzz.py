@@ -65,7 +65,17 @@ def fuzz(
         ),
     )
     steer = cases is None if feedback is None else feedback
-    plan = FuzzPlan(campaign.seed, generators, cases, start, nodes, shard, steer, session.extension_arguments)
+    plan = FuzzPlan(
+        campaign.seed,
+        generators,
+        cases,
+        start,
+        nodes,
+        shard,
+        steer,
+        session.extension_arguments,
+        campaign.seconds,
+    )
     names = [route.name for route in campaign.routes]
     crew = ClusterCrew(scheduler, names, campaign.extensions, session.limits) if scheduler else None
     return session.status(session.run(campaign, lambda ledger: FuzzSchedule(plan, campaign.routes), crew))

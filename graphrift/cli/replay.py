@@ -30,6 +30,7 @@ def replay(folders: Sequence[Path], **shared: Any) -> int:
     Each DIR is the folder of a run, of a finding, or of several findings. A result is recorded in the run
     that holds the finding. Exit status: 1 if any still fails, 3 if none could be run, otherwise 0.
     """
+    from graphrift.campaign.unfinished import finish
     from graphrift.cli.session import Session
     from graphrift.extensions.loading import all_routes
     from graphrift.reports.issue import gist
@@ -67,6 +68,10 @@ def replay(folders: Sequence[Path], **shared: Any) -> int:
                     terminal.say(f"    {detail}", "dim")
                 if store := stores.get(session.out or run_of(folder)):
                     record(store, result)
+            for folder, finding in findings.items():
+                # Only a finding that is in the run's own folder can be replaced there.
+                if not finding.reduced and (store := stores.get(run_of(folder))):
+                    finish(workers, store, finding, session.extensions, known, terminal.found)
     finally:
         for store in stores.values():
             publish(store, known)

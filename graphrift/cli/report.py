@@ -25,7 +25,7 @@ def report(folders: Sequence[Path], out: Path, known: Path | None, no_known: boo
     from graphrift.cli.session import Session
     from graphrift.reports.conformance_page import publish_matrix
     from graphrift.reports.merge import merge
-    from graphrift.reports.overview import STATUSES, Overview
+    from graphrift.reports.overview import FAILING, Overview
     from graphrift.reports.publish import publish
     from graphrift.reports.terminal import Terminal
     from graphrift.triage.known import DEFAULT_FILE, entry_for
@@ -43,17 +43,18 @@ def report(folders: Sequence[Path], out: Path, known: Path | None, no_known: boo
         publish(store, entries)
 
     overview, terminal = Overview.read(store, entries), Terminal()
-    for item in overview.having("new"):
+    for item in overview.having(*FAILING):
         finding = item.finding
-        terminal.say(f"NEW {finding.title} ({finding.hits:,} hit{'s' * (finding.hits != 1)})", "red")
+        terminal.say(
+            f"{item.status.upper()} {finding.title} ({finding.hits:,} hit{'s' * (finding.hits != 1)})", "red"
+        )
         terminal.say(f"    {item.folder / 'repro.py'}")
         if command := finding.origin.get("command"):
             terminal.say(f"    {command}", "dim")
     for warning in overview.warnings:
         terminal.say(f"warning: {warning}", "yellow")
-    counts = ", ".join(f"{len(overview.having(status))} {status}" for status in STATUSES)
     runs = f"{len(overview.runs)} run{'s' * (len(overview.runs) != 1)}"
-    terminal.say(f"{counts} in {runs}. Report: {out / 'index.html'}", "bold")
+    terminal.say(f"{overview.counts} in {runs}. Report: {out / 'index.html'}", "bold")
     if not overview.judged and not overview.items:
         raise HarnessError("nothing was tested: no case passed or failed in these runs")
-    return int(bool(overview.having("new")) and not exit_zero)
+    return int(bool(overview.having(*FAILING)) and not exit_zero)

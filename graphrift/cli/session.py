@@ -70,7 +70,8 @@ class Session:
     ) -> Campaign:
         routes, skipped = choose_routes(self.routes, self.extensions, unfit)
         out = self.out or Path("reports", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}")
-        return Campaign(command, routes, out, seed, seconds, self.extensions, self.known_findings(), skipped)
+        known, resumes = self.known_findings(), command != "conformance"  # Its cells name their findings.
+        return Campaign(command, routes, out, seed, seconds, self.extensions, known, skipped, resumes)
 
     def run(
         self, campaign: Campaign, schedule: Callable[[Ledger], Schedule], crew: Crew | None = None

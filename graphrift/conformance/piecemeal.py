@@ -29,9 +29,8 @@ class Piecemeal:
         tally = self.ledger.run.routes.setdefault(route.name, Tally(versions=route.versions()))
         results: dict[str, Result] = {}
         while (waiting := items[len(results) :]) and not tally.broken:
-            seen = self.ledger.seen()
-            batch = Batch(route.name, ConformanceCases(), waiting, extensions, seen, allowance=ALLOWANCE)
-            outcome = self._job.run(batch)
+            batch = Batch(route.name, ConformanceCases(), waiting, extensions, allowance=ALLOWANCE)
+            outcome = self._job.run(self.ledger.briefed(batch))
             self.ledger.record(batch, outcome)
             self.ledger.run.seconds = round(self.ledger.run.seconds + outcome.seconds, 3)
             results |= {item.id: result_of(case, self.ledger) for item, case in zip(waiting, outcome.cases)}

@@ -23,7 +23,6 @@ from graphrift.reports.conformance_matrix import Column, Matrix, Result, read_if
 from graphrift.reports.conformance_page import findings_by_place
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Workers
-from graphrift.triage.finding import Finding
 
 ALLOWANCE = 5.0
 """Seconds for one reduction. A case of one operator has little to lose."""
@@ -52,32 +51,9 @@ def result_of(case: CaseResult, ledger: Ledger) -> Result:
     if case.signature is None:
         return Result(case.outcome, case.reason)
     state = "crashed" if case.symptom in ("crash", "hang") else "wrong"
-    finding = _finding_of(case, list(ledger.hit.values()))
+    finding = next((one for one in ledger.hit.values() if one.signature.same_bug(case.signature)), None)
     place = ledger.store.folder(finding).relative_to(ledger.store.root).as_posix() if finding else ""
     return Result("disputed" if case.outcome == "disputed" else state, case.symptom, place)
-
-
-def _finding_of(case: CaseResult, findings: Sequence[Finding]) -> Finding | None:
-    """The store may have filed the signature under an earlier example of the same bug."""
-    signature = case.signature
-    assert signature is not None
-
-    def closeness(finding: Finding) -> tuple[bool, ...]:
-        own = finding.signature
-        return (
-            finding.disputed == (case.outcome == "disputed"),
-            finding.id == signature.id,
-            own.same_bug(signature),
-        )
-
-    related = (
-        finding
-        for finding in findings
-        if finding.id == signature.id
-        or finding.is_bug_of(signature)
-        or finding.signature.may_explain(signature)
-    )
-    return max(related, key=closeness, default=None)
 
 
 @cache

@@ -14,8 +14,8 @@ from graphrift.reports.issue import issue_draft
 from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
 from graphrift.triage.blame import Blame
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
-from graphrift.triage.investigate import Diagnosis
 from graphrift.triage.store import read_case, read_files, read_finding
 
 SCRIPT, DRAFT = "repro.py", "issue.md"

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from graphrift.oracles.verdict import OUTCOMES
 from graphrift.reports.markdown import one_line, visible
-from graphrift.reports.overview import Overview
+from graphrift.reports.overview import FAILING, Overview
 
 
 def junit_xml(overview: Overview) -> bytes:
@@ -13,7 +13,7 @@ def junit_xml(overview: Overview) -> bytes:
     for item in overview.items:
         finding = item.finding
         test = _test(findings, f"graphrift.findings.{finding.system}", f"{finding.id}: {finding.title}")
-        if item.status == "new":
+        if item.status in FAILING:
             lines = [
                 finding.message,
                 finding.blame_note,

@@ -14,7 +14,8 @@ from graphrift.triage.known import Known, entry_for
 from graphrift.triage.replay import Replay, example_of, read_replays
 from graphrift.triage.store import Store, read_finding
 
-STATUSES = ("new", "known", "fixed", "disputed")
+STATUSES = ("new", "unfinished", "known", "fixed", "disputed")
+FAILING = ("new", "unfinished")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Overview:
             entry = None if finding.disputed else entry_for(finding, known)
             replay = replays.get(example_of(finding))
             status = "disputed" if finding.disputed else "known" if entry or finding.known else "new"
+            if not finding.reduced and not finding.disputed:
+                status = "unfinished"
             if replay and replay.result == "fixed" and not _hit_since(finding, replay, runs):
                 status = "fixed"
             if entry and entry.id in accepted:
@@ -101,10 +104,17 @@ class Overview:
     def headline(self) -> str:
         if new := len(self.having("new")):
             return f"{new} new finding{'s' * (new != 1)}"
+        if unfinished := len(self.having("unfinished")):
+            return f"{unfinished} unfinished finding{'s' * (unfinished != 1)}"
         return "No new findings" if self.judged or self.items else "Nothing was tested"
 
-    def having(self, status: str) -> list[Item]:
-        return [item for item in self.items if item.status == status]
+    @property
+    def counts(self) -> str:
+        shown = (status for status in STATUSES if status != "unfinished" or self.having(status))
+        return ", ".join(f"{len(self.having(status))} {status}" for status in shown)
+
+    def having(self, *statuses: str) -> list[Item]:
+        return [item for item in self.items if item.status in statuses]
 
 
 def ended(run: Run) -> datetime:
@@ -112,7 +122,8 @@ def ended(run: Run) -> datetime:
 
 
 def _hit_since(finding: Finding, replay: Replay, runs: Sequence[Run]) -> bool:
-    return any(finding.id in run.findings and ended(run) > datetime.fromisoformat(replay.at) for run in runs)
+    ids, at = {finding.id, *finding.former_ids}, datetime.fromisoformat(replay.at)
+    return any(ids.intersection(run.findings) and ended(run) > at for run in runs)
 
 
 def _accepted_finding(entry: Known) -> Finding | None:

@@ -17,8 +17,8 @@ from graphrift.oracles.judge import prepared
 from graphrift.reports.formatting import WIDTH, formatted
 from graphrift.reports.printable import plain
 from graphrift.routes.route import OFF, Stage
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
-from graphrift.triage.investigate import Diagnosis
 
 INLINE_ELEMENTS = 400
 INLINE_BYTES = 100_000

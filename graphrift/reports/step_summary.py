@@ -16,11 +16,10 @@ MOST_ROWS = 50
 
 
 def step_summary(overview: Overview) -> str:
-    counts = ", ".join(f"{len(overview.having(status))} {status}" for status in STATUSES)
     cases = sum(tally.cases for tally in overview.routes.values())
     parts = [
         f"## graphrift: {overview.headline}",
-        f"{counts}. {cases:,} cases in {overview.cpu_seconds:,.0f} CPU seconds.",
+        f"{overview.counts}. {cases:,} cases in {overview.cpu_seconds:,.0f} CPU seconds.",
         *(f"**Warning:** {prose(warning)}" for warning in overview.warnings[:MOST_ROWS]),
     ]
     for status in STATUSES:

@@ -1,6 +1,7 @@
 """Progress and the closing table: live on a terminal, plain lines in a log."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -59,17 +60,20 @@ class Terminal:
         self.console.print(_table(run))
         for finding, path in sorted(findings, key=lambda pair: (pair[0].disputed, pair[0].known, pair[0].id)):
             marks = [f"{finding.hits} hit{'s' * (finding.hits != 1)}"]
-            marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1) + ["not reduced"] * (
-                not finding.reduced
-            )
+            marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1)
             self.say(f"{_status(finding)} {finding.title} ({', '.join(marks)})", _style(finding))
             self.say(f"    {path / 'repro.py'}")
         for warning in run.warnings:
             self.say(f"warning: {warning}", "yellow")
         bugs = [finding for finding, _ in findings if not finding.disputed]
-        new = sum(not finding.known for finding in bugs)
+        counts = Counter(map(_status, bugs))
+        if counts["UNFINISHED"]:
+            self.say(
+                f"{counts['UNFINISHED']} unfinished: `graphrift replay {folder}` reduces them",
+                "red",
+            )
         self.say(
-            f"{'Interrupted. ' * run.interrupted}{new} new and {len(bugs) - new} known findings in "
+            f"{'Interrupted. ' * run.interrupted}{counts['NEW']} new and {counts['known']} known findings in "
             f"{run.seconds:.0f} s ({run.cpu_seconds:.0f} CPU s), seed {run.seed}. "
             f"Report: {folder / 'index.html'}",
             "bold",
@@ -77,7 +81,9 @@ class Terminal:
 
 
 def _status(finding: Finding) -> str:
-    return "disputed" if finding.disputed else "known" if finding.known else "NEW"
+    if finding.disputed:
+        return "disputed"
+    return "UNFINISHED" if not finding.reduced else "known" if finding.known else "NEW"
 
 
 def _style(finding: Finding) -> str:

@@ -20,7 +20,7 @@ from graphrift.triage.store import RECORD, json_bytes, read_files, read_finding
 
 HEADER = f"""\
 # Findings that no longer fail a graphrift run. Edit freely: `graphrift accept` only appends.
-# An entry matches a finding by system, symptom, error, blame, ops and forks.
+# An entry matches a finding by system, symptom, error, blame, ops, forks and needs.
 format = {FORMAT}
 """
 
@@ -59,7 +59,7 @@ def _append(findings: Mapping[Path, Finding], path: Path, reason: str, upstream:
 
     results, copies = [], {}
     for folder, finding in sorted(findings.items(), key=lambda pair: not pair[1].reduced):
-        if entry := entry_for(finding, known):
+        if entry := entry_for(replace(finding, reduced=True), known):
             results.append(Accepted(finding, entry, added=False))
             continue
         repro = _free_folder(path, finding, known)
@@ -124,6 +124,8 @@ def _entry(finding: Finding, reason: str, upstream: str, repro: Path) -> str:
         "blame": signature.blame,
         "ops": signature.ops,
         **({"forks": signature.forks} if signature.forks else {}),
+        "needs": finding.needed,
+        **({"aliases": signature.aliases} if signature.aliases else {}),
         "versions": finding.versions,
         "repro": repro.as_posix(),
     }

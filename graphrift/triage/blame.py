@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import observe, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes.route import CHEAP, OFF
+from graphrift.routes.route import OFF
 from graphrift.runner.workers import Workers
 from graphrift.triage.reduce import same_failure
 
@@ -54,7 +54,7 @@ def blame(workers: Workers, trial: Trial, verdict: Verdict, deadline: float) -> 
             guilty = smallest_cure(names, cures)
         else:  # Some pass is needed, so they are tried one at a time.
             guilty = next(((name,) for name in reversed(names) if cures((name,))), ())
-        if guilty and trial.route.cost < CHEAP and not holds(guilty):
+        if guilty and not holds(guilty):
             guilty = next(((name,) for name in reversed(names) if holds((name,))), guilty)
         if not guilty:
             return Blame((), "Switching passes off does not cure it.")

@@ -1,16 +1,22 @@
 """The record of one bug, as `finding.json` holds it."""
 
+import json
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from graphrift import __version__
+from graphrift.cases.case import Operation
+from graphrift.numerics.names import canonical
 from graphrift.oracles.compare import Mismatch
-from graphrift.triage.investigate import Diagnosis
+from graphrift.routes import BUILT_IN
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.privacy import scrub
 from graphrift.triage.signature import Signature
 
@@ -40,6 +46,12 @@ class Finding:
     """The signature's normalized error."""
     forks: int = 0
     """The signature's count of values with a second use."""
+    needs: list[str] | None = None
+    """The signature's. A record that predates them has None, and they are derived from its graph."""
+    aliases: list[str] = field(default_factory=list)
+    """The keys of the other failures that are this bug."""
+    former_ids: list[str] = field(default_factory=list)
+    """Of the findings that have joined this one. Earlier runs know it by these."""
     message: str = ""
     detail: str = ""
     """A traceback, or the last output of a process that died."""
@@ -76,8 +88,16 @@ class Finding:
         names = [*trial.case.output_names(), *(f"{name} (an input)" for name in trial.case.feeds[0])]
         drawn = operations[:DRAWN_NODES]
         values = {name for operation in drawn for name in (*operation.inputs, *operation.outputs)}
+        graph = {
+            "operations": [
+                {"op": op, "inputs": list(inputs), "outputs": list(outputs), "detail": detail}
+                for op, inputs, outputs, detail in drawn
+            ],
+            "types": {name: text for name, text in trial.case.value_types().items() if name in values},
+            "outputs": list(trial.case.output_names()),
+        }
         return cls(
-            id=signature.id,
+            id=signature.id if diagnosis.reduced else signature.needing(_unreduced_need(graph, origin)).id,
             route=route,
             stage=verdict.stage,
             symptom=verdict.symptom,
@@ -89,8 +109,10 @@ class Finding:
             versions=trial.route.versions()
             | {"numpy": np.__version__, "python": platform.python_version(), "graphrift": __version__},
             system=verdict.system,
-            error=scrub(signature.error),
+            error=signature.error,
             forks=signature.forks,
+            needs=list(signature.needs),
+            aliases=list(signature.aliases),
             message=scrub(verdict.message),
             detail=scrub(verdict.failure.detail) if verdict.failure else "",
             blame_note=diagnosis.blame.note,
@@ -102,14 +124,7 @@ class Finding:
             reduced=diagnosis.reduced,
             rate=round(diagnosis.rate, 2),
             case_kind=trial.case.kind,
-            graph={
-                "operations": [
-                    {"op": op, "inputs": list(inputs), "outputs": list(outputs), "detail": detail}
-                    for op, inputs, outputs, detail in drawn
-                ],
-                "types": {name: text for name, text in trial.case.value_types().items() if name in values},
-                "outputs": list(trial.case.output_names()),
-            },
+            graph=graph,
             difference=_difference(verdict.mismatch, names) if verdict.mismatch else {},
             origin={key: scrub(value) if isinstance(value, str) else value for key, value in origin.items()},
             original_nodes=diagnosis.original_nodes,
@@ -118,10 +133,43 @@ class Finding:
             platform=f"{platform.system()} {platform.machine()}",
         )
 
-    @property
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        if self.needs is not None:
+            return tuple(self.needs)
+        if self.error:
+            return needs_of_error(self.error, self.detail)
+        operations = [
+            Operation(
+                stored_name(each["op"], self.route),
+                tuple(each["inputs"]),
+                tuple(each["outputs"]),
+                each["detail"],
+            )
+            for each in self.graph.get("operations", ())
+        ]
+        return needs_of_graph(operations, self.graph.get("types", {}), self.options)
+
+    @cached_property
     def signature(self) -> Signature:
-        blame, ops = tuple(sorted(self.blame)), tuple(sorted(set(self.ops)))
-        return Signature(self.system, self.stage, self.symptom, self.error, blame, ops, self.forks)
+        """An unfinished finding may be any bug, so it shares a key with none but its own copies."""
+        blame, ops = (
+            tuple(sorted(self.blame)),
+            tuple(sorted({stored_name(op, self.route) for op in self.ops})),
+        )
+        own = Signature(
+            self.system, self.stage, self.symptom, self.error, blame, ops, self.forks, self.needed
+        )
+        return replace(
+            own if self.reduced else own.needing(_unreduced_need(self.graph, self.origin)),
+            aliases=tuple(self.aliases),
+        )
+
+    def joined(self, other: "Finding") -> "Finding":
+        """This example, standing for the other's failure too. Hits are the caller's to add."""
+        aliases = (self.signature.keys | other.signature.keys) - self.signature.own_keys
+        former = {*self.former_ids, *other.former_ids, other.id} - {self.id}
+        return replace(self, aliases=sorted(aliases), former_ids=sorted(former))
 
     @property
     def title(self) -> str:
@@ -129,16 +177,21 @@ class Finding:
         culprit = f" in {' and '.join(self.blame)}" if self.blame else ""
         return f"{self.system}: {self.symptom.replace('-', ' ')}{culprit} on {ops}"
 
-    def is_bug_of(self, signature: Signature) -> bool:
-        """A case that was not reduced has no skeleton or blame yet, so it counts for any bug it may be."""
-        return signature.same_bug(self.signature) if self.reduced else signature.may_explain(self.signature)
-
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)
 
     @classmethod
     def from_json(cls, form: Mapping[str, Any]) -> "Finding":
         return cls(**{item.name: form[item.name] for item in fields(cls) if item.name in form})
+
+
+def stored_name(op: str, route: str) -> str:
+    """An operator's canonical name. It may have been stored under the one that its framework gives it."""
+    return canonical(op, BUILT_IN[route].dialect if route in BUILT_IN else "")
+
+
+def _unreduced_need(graph: Mapping[str, Any], origin: Mapping[str, Any]) -> str:
+    return f"this very case: {json.dumps([graph, origin], sort_keys=True)}"
 
 
 def _difference(mismatch: Mismatch, names: list[str]) -> dict[str, Any]:

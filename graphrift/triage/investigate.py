@@ -1,45 +1,31 @@
 """The way from a failing trial to a repeat of a bug that was seen before, or to a new diagnosis."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from graphrift.oracles.compare import SAMPLES, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES, cross_examine, judge, observe
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes.route import CHEAP, OFF, Route
+from graphrift.routes.route import CHEAP, Route
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.blame import Blame, blame
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.examples import Examples
 from graphrift.triage.reduce import Reduction, same_failure
-from graphrift.triage.signature import Signature, count_forks, error_of
+from graphrift.triage.repeats import Repeats
+from graphrift.triage.signature import Signature, error_of
 
 FLAKY_RUNS = 10
-MOST_PROBES = 3
 SLOWEST_COMPILE = 2.0
 SMALL = 5
 """Nodes of a case that counts as reduced once its own allowance of time is used up."""
+WRONG_TYPES = ("wrong-dtype", "wrong-shape")
 
 Failing = tuple[Trial, Verdict]
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    trial: Trial
-    verdict: Verdict
-    blame: Blame
-    reduced: bool
-    """False if time ran out first."""
-    rate: float
-    """The share of runs in fresh processes that failed."""
-    original_nodes: int
-    compiles: int
-
-    @property
-    def signature(self) -> Signature:
-        return Signature.of(self.verdict, self.trial.case, self.blame.passes)
-
 
 Outcome = Signature | Diagnosis | None
 """One of the signatures seen before for a repeat, and None for a failure that no fresh process shows."""
@@ -53,19 +39,19 @@ class Investigator:
     """When the run ends, on the clock of `time.monotonic`."""
     allowance: float = 20.0
     """Seconds for one reduction, on top of a few dozen compiles."""
+    examples: Examples = field(default_factory=Examples)
 
     def investigate(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
+        repeats = Repeats(self.workers, self.routes, seen, self.examples)
         if verdict.outcome == "disputed":
-            return self._settle(trial, verdict, seen)
-        if verdict.symptom != "crash":  # A wrong result does not say whose it is.
-            trial, verdict = self._furthest_upstream(trial, verdict)
-        return self._examine(trial, verdict, seen)
+            return self._settle(trial, verdict, repeats)
+        return self._examine(trial, verdict, repeats)
 
-    def _settle(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
+    def _settle(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
         """A second opinion that could not run the whole case may run the reduced one. If it sides with the
         reference there, the failure belongs to the route that tests the baseline's own project."""
         alone = _baseline_as_route(trial.route)
-        outcome = self._examine(Trial(alone, trial.case), verdict, seen)
+        outcome = self._examine(Trial(alone, trial.case), verdict, repeats)
         owners = [
             route
             for route in self.routes.values()
@@ -74,73 +60,157 @@ class Investigator:
         if isinstance(outcome, Diagnosis) and owners:
             reduced = Trial(owners[0], outcome.trial.case)
             if (verdict := judge(self.workers, reduced)).outcome == "failed":
-                return self._examine(reduced, verdict, seen)
+                return self._examine(reduced, verdict, repeats)
         return outcome
 
-    def _examine(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
-        nodes = len(trial.case.operations())
-        recognized = self._recognize(trial, verdict, seen)
-        if isinstance(recognized, Signature):
-            return recognized
-        trial, verdict = recognized
-        if verdict.symptom == "crash":  # The shorter route makes the shorter repro.
-            trial, verdict = self._furthest_upstream(trial, verdict)
-            if error_of(verdict) and (repeat := self._same_error(trial, verdict, seen)):
-                return repeat
-        started = time.monotonic()
-        rate, verdict = self._confirm(trial, verdict, runs=1)
-        if not rate:
-            return None
-        # A large case, or a busy machine, makes a compile slower than the route's usual one.
-        compile_seconds = max(trial.route.cost, min(time.monotonic() - started, SLOWEST_COMPILE))
+    def _examine(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
+        """A repeat goes away with the earlier bug's operators. If the rest of the case still fails, that
+        may be another bug: one seen before masks nothing."""
+        outcome = self._identify(trial, verdict, repeats)
+        if not isinstance(outcome, Signature) or outcome.error:
+            return outcome
+        if case := next(trial.case.without(outcome.ops), None):
+            rest = replace(trial, case=case)
+            if (its_verdict := judge(self.workers, rest)).outcome == verdict.outcome:
+                other = self._examine(rest, its_verdict, repeats)
+                return other if isinstance(other, Diagnosis) else outcome
+        return outcome
 
-        untouched = Diagnosis(trial, verdict, Blame((), "It was not reduced in time."), False, rate, nodes, 0)
-        try:
-            return self._diagnose(untouched, seen, compile_seconds)
-        except Interrupted:
-            return untouched
+    def _identify(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
+        nodes = len(trial.case.operations())
+        if error_of(verdict) and (repeat := self._recognize(trial, verdict, repeats)):
+            return repeat
+        # A wrong result does not say whose it is, and the shorter route makes the shorter repro.
+        earlier, verdict = self._furthest_upstream(trial, verdict)
+        if (
+            earlier is not trial
+            and error_of(verdict)
+            and (repeat := self._recognize(earlier, verdict, repeats))
+        ):
+            return repeat
+        starts = [(earlier, verdict)]
+        if not error_of(verdict) and (narrowed := repeats.narrowed(earlier, verdict)):
+            # Most likely a repeat, which needs no fresh process.
+            reduction = self._reduce(*narrowed, self._deadline(60 * earlier.route.cost), repeats)
+            starts.insert(0, (replace(reduction.trial, route=earlier.route), reduction.verdict))
+            if reduction.finished and (repeat := self._recognize(*starts[0], repeats)):
+                return repeat
+        for trial, verdict in starts:
+            started = time.monotonic()
+            rate, verdict = self._confirm(trial, verdict, runs=1)
+            if rate:
+                # A large case, or a busy machine, makes a compile slower than the route's usual one.
+                compile_seconds = max(trial.route.cost, min(time.monotonic() - started, SLOWEST_COMPILE))
+                start = Diagnosis(
+                    trial, verdict, Blame((), "It was not reduced in time."), False, rate, nodes, 0
+                )
+                try:
+                    return self._unless_seen(self._diagnose(start, repeats, compile_seconds), repeats)
+                except Interrupted:
+                    return start
+        return None
+
+    def _recognize(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Signature | None:
+        guilty = partial(blame, self.workers, trial, verdict, self._deadline(30 * trial.route.cost))
+        return repeats.recognize(trial, verdict, cache(guilty))
+
+    def _unless_seen(self, outcome: Signature | Diagnosis, repeats: Repeats) -> Signature | Diagnosis:
+        if isinstance(outcome, Signature) or not outcome.reduced:
+            return outcome
+        mine = outcome.signature
+        if alike := repeats.lookalikes(mine):
+            return repeats.among(mine) or replace(outcome, fixed=tuple(alike))
+        dated = self.examples.dated_forms(mine, self.workers, self.routes, self._signature_now)
+        return replace(outcome, also=(*outcome.also, *dated))
+
+    def _signature_now(self, trial: Trial, verdict: Verdict) -> Signature | None:
+        outcome = replace(self, examples=Examples()).investigate(trial, verdict, ())
+        return outcome.signature if isinstance(outcome, Diagnosis) and outcome.reduced else None
 
     def _diagnose(
-        self, start: Diagnosis, seen: Sequence[Signature], compile_seconds: float, *, fresh: bool = False
+        self, start: Diagnosis, repeats: Repeats, compile_seconds: float, *, fresh: bool = False
     ) -> Signature | Diagnosis:
-        route = start.trial.route
-        deadline = min(self.deadline, time.monotonic() + self.allowance + 60 * compile_seconds)
-        reduction = self._reduce(start, deadline, fresh=fresh)
+        route, deadline = start.trial.route, self._deadline(60 * compile_seconds)
+        shown: defaultdict[Signature, set[str]] = defaultdict(set)
+        reduction = self._reduce(start.trial, start.verdict, deadline, repeats, start.rate, fresh, shown)
         trial, verdict = replace(reduction.trial, route=route), reduction.verdict
-        rate, cheap = start.rate, route.cost < CHEAP and not _hangs(verdict)
-        if cheap and verdict.outcome == "failed":  # What was cut away may have hidden it upstream.
+        if verdict.outcome == "failed" and not _hangs(verdict) and trial.case is not start.trial.case:
+            # What was cut away may have hidden it upstream.
             earlier, its_verdict = self._furthest_upstream(trial, verdict)
             if earlier is not trial:
-                moved = replace(start, trial=earlier, verdict=its_verdict)
-                return self._diagnose(moved, seen, compile_seconds)
-        if cheap and rate == 1 and (repeat := self._reduced_repeat(trial, verdict, seen)):
+                return self._diagnose(
+                    replace(start, trial=earlier, verdict=its_verdict), repeats, compile_seconds
+                )
+        if reduction.finished and (cause := self._mistyped_part(trial, verdict)):
+            return self._diagnose(replace(start, trial=cause[0], verdict=cause[1]), repeats, compile_seconds)
+        if reduction.finished and start.rate == 1 and (repeat := self._recognize(trial, verdict, repeats)):
             return repeat
-        if cheap or trial.case is not start.trial.case or trial.options != start.trial.options:
-            rate, verdict = self._confirm(trial, verdict, runs=5 if cheap else 1)
+        rate, runs = start.rate, 5 if route.cost < CHEAP and not _hangs(verdict) else 1
+        if runs > 1 or trial.case is not start.trial.case or trial.options != start.trial.options:
+            rate, verdict = self._confirm(trial, verdict, runs)
             if not rate:  # The reduced case needs what earlier cases left in the worker's memory.
-                return start if fresh else self._diagnose(start, seen, compile_seconds, fresh=True)
+                return start if fresh else self._diagnose(start, repeats, compile_seconds, fresh=True)
         guilty = Blame((), "A failure that does not repeat every time cannot be cured with certainty.")
         if rate == 1:
-            blame_deadline = min(self.deadline, time.monotonic() + self.allowance + 30 * compile_seconds)
-            guilty = blame(self.workers, trial, verdict, blame_deadline)
+            guilty = blame(self.workers, trial, verdict, self._deadline(30 * compile_seconds))
+        symptoms = sorted(shown[_graph_of(trial, verdict)])
         # A route may offer a later project's whole stage as a switch, such as the runtime behind an exporter.
         if len(guilty.passes) == 1 and guilty.passes[0] in {stage.system for stage in route.stages({})}:
             verdict = replace(verdict, system=guilty.passes[0])
         small = deadline < self.deadline and len(trial.case.operations()) <= SMALL
         reduced = guilty.finished and (reduction.finished or small)
-        return Diagnosis(trial, verdict, guilty, reduced, rate, start.original_nodes, reduction.compiles)
+        own = Signature.of(verdict, trial, guilty.passes)
+        also = tuple(replace(own, symptom=symptom) for symptom in symptoms)
+        return Diagnosis(
+            trial, verdict, guilty, reduced, rate, start.original_nodes, reduction.compiles, also
+        )
 
-    def _reduce(self, start: Diagnosis, deadline: float, *, fresh: bool) -> Reduction:
-        trial = start.trial
-        if _hangs(start.verdict):
+    def _deadline(self, compiling: float) -> float:
+        return min(self.deadline, time.monotonic() + self.allowance + compiling)
+
+    def _reduce(
+        self,
+        trial: Trial,
+        verdict: Verdict,
+        deadline: float,
+        repeats: Repeats,
+        rate: float = 1.0,
+        fresh: bool = False,
+        shown: defaultdict[Signature, set[str]] | None = None,
+    ) -> Reduction:
+        """`shown` gathers the symptoms of each graph that fails. One bad rewrite gives a wrong shape or an
+        invalid model as the sizes fall, and a read out of bounds a signal or a wrong value."""
+        if _hangs(verdict):
             # Every failing candidate costs a whole time-out. The result is confirmed under the full one.
             short = max(trial.route.timeout / 8, 10 * trial.route.cost)
             trial = replace(trial, route=replace(trial.route, timeout=short))
-        attempts = 1 if start.rate == 1 else min(8, round(2 / start.rate))
-        test = partial(judge, self.workers, fresh=fresh, samples=SAMPLES)
-        reduction = Reduction(trial, start.verdict, test, deadline, attempts)
+
+        def test(candidate: Trial) -> Verdict:
+            result = judge(self.workers, candidate, fresh=fresh, samples=SAMPLES)
+            if shown is not None and result.outcome == verdict.outcome and not error_of(result):
+                shown[_graph_of(candidate, result)].add(result.symptom)
+            return result
+
+        reduction = Reduction(trial, verdict, test, deadline, 1 if rate == 1 else min(8, round(2 / rate)))
         reduction.run()
         return reduction
+
+    def _mistyped_part(self, trial: Trial, verdict: Verdict) -> Failing | None:
+        """The reduced case without a last operator, if that gives a result of the wrong type by itself.
+        Whatever such a result's readers then do follows from it, and there is a failure for every reader."""
+        operations = trial.case.operations()
+        read = {name for operation in operations for name in operation.inputs}
+        inner = {operation.op for operation in operations if read.intersection(operation.outputs)}
+        for op in sorted({operation.op for operation in operations} - inner) if inner else ():
+            if case := next(trial.case.without([op]), None):
+                part = replace(trial, case=case)
+                its = judge(self.workers, part, samples=SAMPLES)
+                if (its.outcome, its.system) == (
+                    verdict.outcome,
+                    verdict.system,
+                ) and its.symptom in WRONG_TYPES:
+                    return part, its
+        return None
 
     def _furthest_upstream(self, trial: Trial, verdict: Verdict) -> Failing:
         """The first of the routes that this one builds on where the failure shows already."""
@@ -156,65 +226,6 @@ class Investigator:
                 break
             trial, verdict = earlier, earlier_verdict
         return trial, verdict
-
-    def _recognize(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Signature | Failing:
-        """A repeat goes away with the earlier bug's operators. If the rest of the case still fails, that
-        is another bug, and it is the rest that is returned: a bug seen before masks nothing."""
-        mine = Signature.of(verdict, trial.case)
-        if mine.error:
-            return self._same_error(trial, verdict, seen) or (trial, verdict)
-        suspects = [signature for signature in seen if signature.may_explain(mine)]
-        for suspect in sorted(suspects, key=lambda signature: -len(signature.ops))[:MOST_PROBES]:
-            if suspect.blame:
-                forks = count_forks(trial.case, suspect.ops)
-                if forks < suspect.forks or (forks > suspect.forks and trial.route.cost < CHEAP):
-                    continue  # Only a reduction tells whether a further use matters.
-                if self._observe(trial.with_options(**{OFF: list(suspect.blame)})) != "passed":
-                    continue
-            elif not _hangs(verdict) and not self._fails_like(suspect, trial, verdict):
-                continue  # Sharing an operator is weak evidence.
-            rest = next(trial.case.without(suspect.ops), None)
-            if rest is None:
-                return suspect
-            rest_verdict = judge(self.workers, replace(trial, case=rest))
-            if rest_verdict.outcome != verdict.outcome:
-                return suspect
-            return self._recognize(replace(trial, case=rest), rest_verdict, [s for s in seen if s != suspect])
-        return trial, verdict
-
-    def _same_error(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Signature | None:
-        """A check that runs after all passes raises one error for the bugs of many."""
-        mine = Signature.of(verdict, trial.case)
-        for suspect in (signature for signature in seen if signature.may_explain(mine)):
-            if not suspect.blame or trial.route.cost >= CHEAP:
-                return suspect
-            without = trial.with_options(**{OFF: list(suspect.blame)})
-            if not same_failure(observe(self.workers, without, Reference(trial.case)), verdict):
-                return suspect
-        return None
-
-    def _fails_like(self, suspect: Signature, trial: Trial, verdict: Verdict) -> bool:
-        """Whether the case shows that bug when only its operators are left, as a reduction would find."""
-        for op in sorted({operation.op for operation in trial.case.operations()} - set(suspect.ops)):
-            trial = replace(trial, case=next(trial.case.without([op]), trial.case))
-        if Signature.of(verdict, trial.case).ops != suspect.ops:
-            return False
-        bare = judge(self.workers, trial, samples=SAMPLES)
-        if not same_failure(bare, verdict):
-            return False
-        return trial.route.cost >= CHEAP or self._reduced_repeat(trial, bare, [suspect]) is not None
-
-    def _reduced_repeat(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Signature | None:
-        """The bug that was seen with this very skeleton and blame, which needs no more confirming."""
-        mine = Signature.of(verdict, trial.case)
-        if not any(replace(signature, blame=(), forks=0) == mine for signature in seen):
-            return None
-        guilty = blame(self.workers, trial, verdict, min(self.deadline, time.monotonic() + self.allowance))
-        mine = Signature.of(verdict, trial.case, guilty.passes)
-        return mine if guilty.finished and mine in seen else None
-
-    def _observe(self, trial: Trial) -> str:
-        return observe(self.workers, trial, Reference(trial.case)).outcome
 
     def _confirm(self, trial: Trial, verdict: Verdict, runs: int) -> tuple[float, Verdict]:
         """The failure's rate in fresh processes, and a verdict from one of them."""
@@ -234,6 +245,10 @@ class Investigator:
         return len(failures) / len(verdicts), next(iter(failures), verdict)
 
 
+def _graph_of(trial: Trial, verdict: Verdict) -> Signature:
+    return replace(Signature.of(verdict, trial), stage="", symptom="")
+
+
 def _hangs(verdict: Verdict) -> bool:
     return verdict.symptom == "hang"
 
@@ -249,5 +264,6 @@ def _baseline_as_route(route: Route) -> Route:
         passes=None,
         switches=None,
         second_opinion=None,
+        builds_on=None,
         cost=min(route.cost, CHEAP / 2),
     )

@@ -3,14 +3,16 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from graphrift.errors import UsageError
-from graphrift.triage.finding import Finding
+from graphrift.triage.finding import Finding, stored_name
 from graphrift.triage.signature import Signature
+from graphrift.triage.store import read_finding
 
 FORMAT = 1
 DEFAULT_FILE = Path("graphrift-known.toml")
@@ -22,6 +24,8 @@ _TYPES: dict[str, type] = {
     "blame": list,
     "ops": list,
     "forks": int,
+    "needs": list,
+    "aliases": list,
     "versions": dict,
 }
 _EXAMPLES: dict[type, str] = {
@@ -45,6 +49,21 @@ class Known:
     versions: Mapping[str, str] = field(default_factory=dict, hash=False)
     repro: Path | None = None
     """The folder of the finding that was accepted."""
+    partial: bool = False
+    """It has neither `needs` nor a stored case to take them from, so it asks only for what it gives."""
+
+    def covers(self, finding: Finding) -> bool:
+        """An unfinished finding may be any bug, and is never known."""
+        mine, theirs = self.signature, finding.signature
+        if self.partial and mine.system == theirs.system:
+            theirs = replace(
+                theirs,
+                needs=(),
+                blame=theirs.blame if mine.blame or not mine.error else (),
+                ops=theirs.ops if mine.ops else (),
+                forks=theirs.forks if mine.blame and mine.ops else 0,
+            )
+        return finding.reduced and mine.same_bug(theirs)
 
 
 class _Malformed(Exception):
@@ -62,7 +81,7 @@ def load_known(path: Path | None) -> tuple[Known, ...]:
 
 
 def entry_for(finding: Finding, known: Iterable[Known]) -> Known | None:
-    return next((entry for entry in known if finding.is_bug_of(entry.signature)), None)
+    return next((entry for entry in known if entry.covers(finding)), None)
 
 
 def read_text(path: Path) -> str:
@@ -110,14 +129,18 @@ def _entries(document: dict[str, Any], folder: Path) -> Iterator[Known]:
         if table["id"] in ids:
             raise _Malformed((index, "id"), f"an earlier entry has the id {table['id']!r} too; remove one")
         ids.add(table["id"])
+        repro = folder / table["repro"] if table.get("repro") else None
+        needs = table["needs"] if "needs" in table else _stored_needs(repro)
         signature = Signature(
             system=table["system"],
             stage=table.get("stage", ""),
             symptom=table["symptom"],
             error=table.get("error", ""),
             blame=tuple(sorted(table.get("blame", ()))),
-            ops=tuple(sorted(set(table.get("ops", ())))),
+            ops=tuple(sorted({stored_name(op, table["route"]) for op in table.get("ops", ())})),
             forks=table.get("forks", 0),
+            needs=tuple(sorted(set(needs or ()))),
+            aliases=tuple(table.get("aliases", ())),
         )
         yield Known(
             table["id"],
@@ -126,8 +149,16 @@ def _entries(document: dict[str, Any], folder: Path) -> Iterator[Known]:
             table["reason"],
             table.get("upstream", ""),
             table.get("versions", {}),
-            folder / table["repro"] if table.get("repro") else None,
+            repro,
+            partial=needs is None or not (signature.error or signature.ops),
         )
+
+
+def _stored_needs(repro: Path | None) -> tuple[str, ...] | None:
+    # An entry matches without its folder, and replaying it is what reports the damage.
+    with suppress(UsageError):
+        return read_finding(repro).needed if repro else None
+    return None
 
 
 def _check(index: int, table: dict[str, Any]) -> None:

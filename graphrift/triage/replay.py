@@ -18,7 +18,8 @@ from graphrift.runner.workers import Workers
 from graphrift.triage.finding import Finding
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
-from graphrift.triage.store import Store, json_bytes, read_case, read_finding
+from graphrift.triage.store import Store, json_bytes, read_finding
+from graphrift.triage.trials import read_trial
 
 FORMAT = 1
 MISSED_FLAKY = 0.01
@@ -49,31 +50,33 @@ def example_of(finding: Finding) -> str:
     return hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def stored_trial(routes: Mapping[str, Route], folder: Path) -> Trial:
+    """Raises `UsageError` with the reason why it cannot be run."""
+    finding = read_finding(folder)
+    name = finding.repro_route or finding.route
+    if (route := routes.get(name)) is None:
+        raise UsageError(f"there is no route {name}: give its --plugin, --onnx-pass or --fx-pass")
+    if reason := route.missing():
+        raise UsageError(f"the route {route.name} {reason}")
+    if finding.symptom == "hang" and (limit := re.search(r"after (\d+(?:\.\d+)?) s", finding.message)):
+        route = replace(route, timeout=float(limit[1]))
+    return read_trial(route, folder)
+
+
 def replay(workers: Workers, routes: Mapping[str, Route], folder: Path) -> Replay:
     finding = read_finding(folder)
-    route = routes.get(finding.repro_route or finding.route)
-    result, detail = _result(workers, route, folder, finding)
+    try:
+        result, detail = _result(workers, stored_trial(routes, folder), finding)
+    except UsageError as error:
+        result, detail = "cannot be run", str(error)
     now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    route = routes.get(finding.repro_route or finding.route)
     versions = route.versions() if route else {}
     return Replay(finding.id, example_of(finding), result, scrub(detail), now, versions)
 
 
-def _result(workers: Workers, route: Route | None, folder: Path, finding: Finding) -> tuple[Result, str]:
-    if route is None:
-        name = finding.repro_route or finding.route
-        return "cannot be run", f"there is no route {name}: give its --plugin, --onnx-pass or --fx-pass"
-    if reason := route.missing():
-        return "cannot be run", f"the route {route.name} {reason}"
-    try:
-        case = read_case(folder)
-    except Exception as error:  # Each kind of case is damaged in its own ways.
-        return "cannot be run", f"its case cannot be opened: {type(error).__name__}: {error}"
-    if case.dialect != route.dialect:
-        return "cannot be run", f"the case is {case.dialect}, but {route.name} takes {route.dialect}"
-    if finding.symptom == "hang" and (limit := re.search(r"after (\d+(?:\.\d+)?) s", finding.message)):
-        route = replace(route, timeout=float(limit[1]))
-
-    trial, attempts, verdicts = Trial(route, case, finding.options), _attempts(finding.rate), []
+def _result(workers: Workers, trial: Trial, finding: Finding) -> tuple[Result, str]:
+    route, attempts, verdicts = trial.route, _attempts(finding.rate), []
     try:
         for _ in range(attempts):
             verdicts.append(verdict := judge(workers, trial, fresh=True))

@@ -1,18 +1,19 @@
-"""What makes two failures the same bug."""
+"""What makes two failures the same bug: a key that both have."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from graphrift.cases.case import Case
-from graphrift.ops import REGISTRY
-from graphrift.oracles.verdict import Verdict
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
+from graphrift.triage.privacy import scrub
 
-# What an operator says when it is handed a result with that symptom.
-_COMPLAINTS = {"wrong-dtype": r"dtype|data ?type|type mismatch", "wrong-shape": r"\brank\b"}
+_UNLIKE = "unlike "
 
 
 @dataclass(frozen=True)
@@ -28,89 +29,68 @@ class Signature:
     ops: tuple[str, ...]
     """The skeleton: the reduced case's distinct operators, sorted."""
     forks: int = 0
-    """The intermediate values with more than one use. A rewrite that overlooks a second use has a bug apart
-    from any that it has on a plain chain, so this counts for a blamed failure without an error."""
+    """The intermediate values with more than one use."""
+    needs: tuple[str, ...] = ()
+    """What else the reducer could not take away, sorted."""
+    aliases: tuple[str, ...] = ()
+    """The keys of other failures that an experiment has shown to be this bug."""
 
     @classmethod
-    def of(cls, verdict: Verdict, case: Case, blame: Sequence[str] = ()) -> "Signature":
-        ops = tuple(sorted({operation.op for operation in case.operations()}))
-        error = error_of(verdict)
-        forks = count_forks(case, ops) if blame and not error else 0
-        return cls(verdict.system, verdict.stage, verdict.symptom, error, tuple(sorted(blame)), ops, forks)
+    def of(cls, verdict: Verdict, trial: Trial, blame: Sequence[str] = ()) -> "Signature":
+        ops = tuple(sorted({operation.op for operation in trial.case.operations()}))
+        if error := scrub(error_of(verdict)):
+            forks, needs = 0, needs_of_error(error, scrub(verdict.failure.detail) if verdict.failure else "")
+        else:
+            forks, needs = _count_forks(trial.case), needs_of_trial(trial)
+        passes = tuple(sorted(blame))
+        return cls(verdict.system, verdict.stage, verdict.symptom, error, passes, ops, forks, needs)
+
+    @cached_property
+    def own_keys(self) -> frozenset[str]:
+        """An error says what is wrong, and the operators around it are incidental. It has a key for each
+        blamed pass. Any other failure has only its reduced case to speak for it, so all of that counts."""
+        if self.error:
+            passes = self.blame or ("",)
+            return frozenset(_digest(self.system, self.error, name, *self.needs) for name in passes)
+        case = (*self.ops, *"Y" * self.forks, "/", *self.needs)
+        return frozenset({_digest(self.system, self.symptom, *self.blame, "/", *case)})
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return self.own_keys.union(self.aliases)
 
     @property
     def id(self) -> str:
-        result = [self._kind, *self.blame, "/", *self.ops, *"Y" * self.forks]
-        cause = [self.error, *self.blame] if self.error else result
-        digest = hashlib.sha256("\0".join([self.system, *cause]).encode(errors="replace")).hexdigest()[:8]
-        return f"{re.sub(r'[^a-z0-9]+', '-', self.system.lower()).strip('-')[:24] or 'route'}-{digest}"
-
-    @property
-    def _kind(self) -> str:
-        """One bad rewrite gives a wrong value, a wrong shape or an invalid model, as the sizes fall."""
-        return self.symptom if self.symptom in ("crash", "hang") else "result"
-
-    def _shows_like(self, other: "Signature") -> bool:
-        """A pass that reads out of bounds dies of a signal or gives a wrong result, as the heap falls."""
-        kinds = {self._kind, other._kind}
-        alike = len(kinds) == 1 or (bool(self.blame) and kinds == {"crash", "result"})
-        return alike and (self.system, self.error) == (other.system, other.error)
-
-    def may_explain(self, other: "Signature") -> bool:
-        """Whether the failure of `other`, which is not reduced yet, could be this bug."""
-        return self._shows_like(other) and (bool(self.error) or set(self.ops) <= set(other.ops))
-
-    def _trips_over(self, other: "Signature") -> bool:
-        """Whether this error comes from reading the result to which `other` gives a wrong type."""
-        words = _COMPLAINTS.get(other.symptom)
-        return (
-            (self.system, self.blame) == (other.system, other.blame)
-            and bool(words and re.search(words, self.error.partition(" @ ")[0], re.IGNORECASE))
-            and set(self.ops) > set(other.ops)
-        )
-
-    def _same_rewrite(self, other: "Signature") -> bool:
-        """A crash and a wrong result that need exactly the same several operators, with no pass named."""
-        return (
-            {self._kind, other._kind} == {"crash", "result"}
-            and (self.system, self.ops) == (other.system, other.ops)
-            and len(self.ops) > 1
-            and not self.blame + other.blame
-        )
+        system = re.sub(r"[^a-z0-9]+", "-", self.system.lower()).strip("-")[:24] or "route"
+        return f"{system}-{min(self.own_keys)[:8]}"
 
     def same_bug(self, other: "Signature") -> bool:
-        if self._trips_over(other) or other._trips_over(self) or self._same_rewrite(other):
-            return True
-        if not self._shows_like(other):
-            return False
-        if self.error:
-            return not (self.blame and other.blame) or not set(self.blame).isdisjoint(other.blame)
-        if (self.blame, self.forks) != (other.blame, other.forks):
-            return False
-        if not self.blame:
-            mine, theirs = _any_source(self.ops), _any_source(other.ops)
-            return any(a <= b or b <= a for a, b in ((set(self.ops), set(other.ops)), (mine, theirs)))
-        # Under one pass, the operators that only make the damage visible may differ.
-        mine, theirs = _kin(self.ops), _kin(other.ops)
-        return 2 * len(mine & theirs) >= min(len(mine), len(theirs))
+        return not self.keys.isdisjoint(other.keys)
+
+    def needing(self, *needs: str) -> "Signature":
+        """Narrower by these needs. What was shown of the wider failure says nothing of this one."""
+        return replace(self, needs=tuple(sorted({*self.needs, *needs})), aliases=())
+
+    def unlike(self, fixed: Sequence["Signature"]) -> "Signature":
+        """A failure that looks like these bugs, whose own examples are right by now, is another bug."""
+        return self.needing(*(f"{_UNLIKE}{other.id}" for other in fixed)) if fixed else self
+
+    @cached_property
+    def looks(self) -> frozenset[str]:
+        """The keys that a further hit has, before anything is known of the earlier bugs' examples."""
+        needs = tuple(need for need in self.needs if not need.startswith(_UNLIKE))
+        return self.keys if needs == self.needs else replace(self, needs=needs).keys
 
 
-def count_forks(case: Case, ops: Collection[str]) -> int:
-    """Among the results of these operators. Being an output is a use."""
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _count_forks(case: Case) -> int:
+    """Being an output is a use."""
     operations = case.operations()
     uses = Counter([*case.output_names(), *(name for each in operations for name in set(each.inputs))])
-    return sum(uses[name] > 1 for each in operations if each.op in ops for name in each.outputs)
-
-
-def _any_source(ops: Sequence[str]) -> set[str]:
-    """An operator that mishandles a data-dependent size does so whichever operator made that size."""
-    sources = {op for op in ops if op in REGISTRY and REGISTRY[op].family == "dynamic"}
-    return {*ops, "dynamic"} - sources if len(sources) == 1 < len(ops) else set(ops)
-
-
-def _kin(ops: Sequence[str]) -> set[str]:
-    """A pass handles all reductions with one piece of code."""
-    return {"reduce" if op.startswith("reduce_") else op for op in ops}
+    return sum(uses[name] > 1 for each in operations for name in each.outputs)
 
 
 def error_of(verdict: Verdict) -> str:

@@ -6,9 +6,10 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -99,29 +100,32 @@ class Store:
         return result
 
     def add(self, finding: Finding, files: Mapping[str, bytes]) -> Finding:
-        """Store a new bug, or add the hits to the one that is there and keep the smaller example."""
+        """Store a new bug. Or make one finding of it and all that share a key with it, which has their hits
+        and the smallest example."""
         with self.locked():
             peers = [other for other in self.findings() if other.disputed == finding.disputed]
-            old = next((other for other in peers if other.id == finding.id), None) or next(
-                (
-                    other
-                    for other in peers
-                    if finding.is_bug_of(other.signature) or other.is_bug_of(finding.signature)
-                ),
-                None,
+            olds = sorted((one for one in peers if one.signature.same_bug(finding.signature)), key=_seniority)
+            eldest = olds[0] if olds and (olds[0].reduced or not finding.reduced) else None
+            name = eldest.id if eldest else _free_id(finding.id, {one.id for one in peers})
+            every = [*olds, finding]
+            best = min(every, key=_size)
+            merged = replace(best, id=name, routes={}, hits=0, known=finding.known and best.reduced)
+            for one in every:
+                merged = _with_hits(
+                    merged.joined(one if one in olds else replace(one, id=name)),
+                    one.routes or {one.route: one.hits},
+                )
+            first = min(every, key=lambda one: one.found_at)
+            merged = (
+                replace(merged, found_at=first.found_at, found_after=first.found_after) if olds else merged
             )
-            if old is None:
-                self._put(finding, files)
-                return finding
-            better = _size(finding) < _size(old)
-            merged = replace(
-                _with_hits(finding if better else old, (old if better else finding).routes),
-                id=old.id,
-                known=finding.known,
-                found_at=min(old.found_at, finding.found_at),
-                found_after=old.found_after,
-            )
-            self._put(merged, files) if better else self._update(merged)
+            if best is eldest:
+                self._update(merged)
+            else:
+                self._put(merged, files if best is finding else read_files(self.folder(best)))
+            for one in olds:
+                if one is not eldest:
+                    self._remove(one)
             return merged
 
     def count(self, finding: Finding, hits: Mapping[str, int], *, known: bool) -> Finding:
@@ -147,6 +151,9 @@ class Store:
     def _update(self, finding: Finding) -> None:
         self.write(str(self.folder(finding).relative_to(self.root) / RECORD), json_bytes(finding.to_json()))
 
+    def _remove(self, finding: Finding) -> None:
+        shutil.rmtree(self.folder(finding).rename(self._staging / f"gone-{os.getpid()}"))
+
     def _put(self, finding: Finding, files: Mapping[str, bytes]) -> None:
         folder = self.folder(finding)
         folder.parent.mkdir(exist_ok=True)
@@ -163,6 +170,16 @@ class Store:
             shutil.rmtree(former, ignore_errors=True)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
+
+
+def _seniority(finding: Finding) -> tuple[bool, str]:
+    return not finding.reduced, finding.found_at
+
+
+def _free_id(wanted: str, taken: Collection[str]) -> str:
+    """Ids outlive the rules that made them, so two bugs may want the same one."""
+    names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _size(finding: Finding) -> tuple[bool, float, int]:

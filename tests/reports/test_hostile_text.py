@@ -18,7 +18,7 @@ from graphrift.reports.repro import repro_files
 from graphrift.reports.summary import Tally
 from graphrift.routes import BUILT_IN
 from graphrift.triage.blame import Blame
-from graphrift.triage.investigate import Diagnosis
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.known import Known
 from graphrift.triage.store import read_case
 

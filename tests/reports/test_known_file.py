@@ -45,10 +45,12 @@ def load(content):
 
 def test_an_entry_matches_its_bug_whatever_the_example(bug):
     known = load(GOOD)
-    again = bug(id="other", route="torch-onnx", ops=["scatter_nd", "relu"], nodes=2, origin={"seed": 9})
+    again = bug(id="other", route="torch-onnx", nodes=2, origin={"seed": 9})
     assert entry_for(again, known).id == "first"
     assert entry_for(bug(blame=["Another"]), known) is None
     assert entry_for(bug(ops=["conv"]), known) is None
+    assert entry_for(bug(ops=["scatter_nd", "relu"]), known) is None
+    assert entry_for(bug(reduced=False), known) is None
     assert known[1].versions == {"onnx": "1.24.0"}
 
 

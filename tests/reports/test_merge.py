@@ -24,7 +24,7 @@ def contents(folder):
 
 @pytest.fixture
 def shards(add_run, bug):
-    add_run("a", bug(hits=3, ops=["scatter_nd", "relu"], nodes=2), bug(blame=["Another"], hits=1))
+    add_run("a", bug(hits=3, ops=["scatter_nd", "scatter_nd"], nodes=2), bug(blame=["Another"], hits=1))
     add_run("b", bug(hits=4, route="torch-onnx"), files={"repro.py": b"small"})
 
 

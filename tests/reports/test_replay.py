@@ -67,7 +67,8 @@ def test_what_was_not_tested_is_never_called_fixed(workers, planted, add_run, bu
             ({"repro_route": "ort", "case_kind": "future"}, {}, "upgrade"),
         ]
     ):
-        result = replay(workers, planted, add_run(f"r{number}", bug(**changes), files=files).folder(bug()))
+        finding = bug(**changes)
+        result = replay(workers, planted, add_run(f"r{number}", finding, files=files).folder(finding))
         assert (result.result, cause in result.detail) == ("cannot be run", True)
 
 

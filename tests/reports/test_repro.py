@@ -13,7 +13,7 @@ from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
 from graphrift.routes.route import Baseline, Stage
 from graphrift.triage.blame import Blame
-from graphrift.triage.investigate import Diagnosis
+from graphrift.triage.diagnosis import Diagnosis
 
 X = np.array([1.0, 2.0, 3.0], "float32")
 RUN = Stage("run", "toy", "results = [[model(feed['x'])] for feed in feeds]")

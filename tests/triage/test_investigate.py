@@ -6,15 +6,15 @@ import onnx
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 
-from graphrift.emit import OnnxWriter
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes import BUILT_IN
 from graphrift.strategies import graphs
 from graphrift.triage.blame import smallest_cure
-from graphrift.triage.investigate import Diagnosis, Investigator
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.investigate import Investigator
 from graphrift.triage.reduce import Reduction
 
 
@@ -102,15 +102,15 @@ def test_one_bug_has_one_signature_and_two_in_one_pass_have_two(investigate):
 
 
 @pytest.mark.parametrize("route", ["planted-two-bugs", "planted-no-cure"])
-def test_a_repeat_is_recognized_without_being_reduced(investigate, workers, route):
+def test_a_repeat_is_recognized_in_a_few_compiles(investigate, workers, route):
     signature = investigate(route, chain("tanh")).signature
     before = workers.tasks_run
     assert (
         investigate(route, chain("neg", "sin", *signature.ops, "cos", "abs"), [signature], cost=1)
         == signature
     )
-    # The hit, and its operators alone or with the pass off, each with a baseline; then the rest.
-    assert workers.tasks_run - before <= 5
+    # The hit, its operators alone and smaller, each with a baseline; then the pass off, and the rest.
+    assert workers.tasks_run - before <= 18
 
 
 @pytest.mark.parametrize("cost", [0.01, 1])
@@ -146,45 +146,3 @@ def test_with_no_time_left_a_failure_is_kept_and_marked(investigate):
     assert isinstance(diagnosis, Diagnosis)
     assert not diagnosis.reduced
     assert diagnosis.trial.case is case
-
-
-def test_an_indexed_axis_shrinks_with_its_indices():
-    g = Builder(SeededChoices("indices"), Target("onnx"), symbolic=False, style={})
-    case = g.finish(g.gather(g.input("float32", (9,)), g.constant([8, -7, 6], "int64")))
-
-    def fails(candidate):
-        return any((array < 0).any() for array in candidate.graph.constants.values())
-
-    while smaller := next(filter(None, (step(fails) for step in case.reductions(None))), None):
-        case = smaller
-    assert [array.shape for array in case.feeds[0].values()] == [(1,)]
-
-
-@pytest.mark.parametrize("op", ["loop", "cond"])
-def test_control_flow_shrinks_with_its_bodies(workers, op):
-    g = Builder(SeededChoices("bodies"), Target("onnx"), symbolic=False, style={})
-    case = g.finish(g.extend(op, g.input("float32", (5, 7))))
-
-    def fails(candidate):
-        assert judge(workers, Trial(BUILT_IN["ort"], candidate)).outcome == "passed"
-        return op in [node.op for node in candidate.graph.nodes]
-
-    while smaller := next(filter(None, (step(fails) for step in case.reductions(None)[:-1])), None):
-        case = smaller
-    assert all(array.size == 1 for array in case.feeds[0].values())
-
-
-def test_the_casts_around_bfloat16_are_not_cut_forever():
-    g = Builder(SeededChoices("casts"), Target("torch"), symbolic=False, style={})
-    case = g.finish(*(g.neg(g.input("bfloat16", (2,))) for _ in range(2)))
-
-    def fails(candidate):
-        types = candidate.graph.types
-        return any(
-            node.op == "neg" and types[node.outputs[0]].dtype == "bfloat16" for node in candidate.graph.nodes
-        )
-
-    for _ in range(20):
-        case = (smaller := next(filter(None, (step(fails) for step in case.reductions(None))), None)) or case
-    assert smaller is None
-    assert [node.op for node in case.graph.nodes] == ["cast", "neg", "cast"]

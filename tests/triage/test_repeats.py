@@ -35,11 +35,11 @@ def investigate(workers, planted):
 
 
 @pytest.mark.parametrize(("route", "op"), [("planted-no-cure", "tanh"), ("planted-segfault", "mul")])
-def test_a_repeat_is_neither_reduced_nor_confirmed(investigate, workers, route, op):
+def test_a_repeat_is_reduced_from_the_earlier_skeleton_and_not_confirmed(investigate, workers, route, op):
     signature = investigate(route, graph(op)).signature
     before = workers.tasks_run
     assert investigate(route, graph("neg", "sin", op, "cos", "abs"), [signature]) == signature
-    assert workers.tasks_run - before <= 7
+    assert workers.tasks_run - before <= 16
 
 
 def test_a_repeat_without_blame_masks_no_other_bug(investigate):

@@ -1,7 +1,11 @@
 """Messages that compilers really gave, and what makes two of them one bug."""
 
+from dataclasses import replace
+
 import pytest
 
+from graphrift.cases.case import Operation
+from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.normalize import normalize
 from graphrift.triage.signature import Signature
 
@@ -37,38 +41,52 @@ def wrong(blame, *ops):
     return Signature("onnxslim", "optimize", "wrong-value", "", blame, ops)
 
 
-MISTYPED = Signature("onnxslim", "optimize", "wrong-dtype", "", (), ("one_hot",))
+def raised(blame, *ops):
+    return Signature("onnxslim", "optimize", "crash", "KeyError: 'axis' @ fold.py:fold", blame, ops)
 
 
-def raised(error, *ops):
-    return Signature("onnxslim", "optimize", "crash", error, (), ops)
-
-
-def killed(blame, *ops):
-    return Signature("onnxslim", "optimize", "crash", "", blame, ops)
+MATMUL = wrong((), "matmul")
 
 
 @pytest.mark.parametrize(
     ("one", "other", "same"),
     [
-        (raised("operands must have the same datatype", "add", "one_hot"), MISTYPED, True),
-        (raised("operands must have the same datatype", "one_hot"), MISTYPED, False),
-        (raised("not broadcastable", "expand", "reduce_sum"), wrong((), "expand", "reduce_sum"), True),
-        (raised("not broadcastable", "expand", "reduce_sum"), wrong((), "expand"), False),
-        (raised("a tuple has no shape", "add", "one_hot"), MISTYPED, False),
-        (killed(("fold",), "shape"), wrong(("fold",), "shape"), True),
-        (killed(("fold",), "shape"), wrong((), "shape"), False),
-        (killed((), "einsum"), wrong((), "einsum"), False),
-        (wrong(("add_0",), "add", "log"), wrong(("add_0",), "add", "div"), True),
-        (wrong(("shape_infer",), "reduce_l1"), wrong(("shape_infer",), "reduce_prod"), True),
-        (wrong(("shape_infer",), "reduce_l1"), wrong(("shape_infer",), "split"), False),
-        (wrong(("add_0",), "add"), wrong(("fold",), "add"), False),
-        (wrong((), "add", "log"), wrong((), "add", "div"), False),
-        (wrong((), "add"), wrong((), "add", "div"), True),
-        (wrong((), "ones_like", "unique"), wrong((), "nonzero", "ones_like"), True),
-        (wrong((), "unique"), wrong((), "nonzero"), False),
-        (wrong((), "compress", "unique"), wrong((), "nonzero", "ones_like"), False),
+        (raised((), "add"), raised((), "mul", "relu"), True),
+        (raised(("fold", "fuse"), "add"), raised(("fuse",), "add"), True),
+        (raised(("fold",), "add"), raised(("fuse",), "add"), False),
+        (MATMUL, replace(MATMUL, stage="compile"), True),
+        (MATMUL, replace(MATMUL, system="tvm"), False),
+        (MATMUL, wrong((), "matmul", "softmax"), False),
+        (MATMUL, wrong(("fold",), "matmul"), False),
+        (MATMUL, replace(MATMUL, symptom="wrong-dtype"), False),
+        (MATMUL, replace(MATMUL, forks=1), False),
+        (MATMUL, MATMUL.needing("float64"), False),
+        (MATMUL, replace(MATMUL, symptom="wrong-shape", aliases=tuple(MATMUL.keys)), True),
+        (MATMUL, MATMUL.unlike([MATMUL]), False),
+        (wrong(("add_0",), "add", "log"), wrong(("add_0",), "add", "div"), False),
     ],
 )
 def test_same_bug(one, other, same):
     assert one.same_bug(other) == other.same_bug(one) == same
+
+
+@pytest.mark.parametrize(
+    ("x", "detail", "options", "needs"),
+    [
+        ("float32[2,3]", "", {}, ()),
+        ("int64[2,3]", "", {}, ("int64",)),
+        ("const float16[0,3]", "", {}, ("empty", "float16")),
+        ("float32[N,3]", "", {"off": ["fold"], "freezing": True}, ("freezing=True", "symbolic")),
+        ("float32[2,3]", "axis=1, reduction=add", {}, ("scatter_elements with reduction",)),
+        ("float32[2,3]", "reduction=none", {}, ()),
+    ],
+)
+def test_what_is_unusual_is_needed(x, detail, options, needs):
+    scatter = Operation("scatter_elements", ("x", "indices", "x"), ("y",), detail)
+    assert needs_of_graph([scatter], {"x": x, "indices": "const int64[1,3]"}, options) == needs
+
+
+def test_an_error_without_words_is_told_by_its_statement():
+    traceback = 'Traceback:\n  File "fold.py", line 9, in fold\n    assert axis >= 0\nAssertionError\n'
+    assert needs_of_error("AssertionError: @ fold.py:fold", traceback) == ("at assert axis >= 0",)
+    assert needs_of_error("AssertionError: negative axis @ fold.py:fold", traceback) == ()

@@ -1,0 +1,31 @@
+"""All that an investigation has learned of a failure."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.triage.blame import Blame
+from graphrift.triage.signature import Signature
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    trial: Trial
+    verdict: Verdict
+    blame: Blame
+    reduced: bool
+    """False if time ran out first."""
+    rate: float
+    """The share of runs in fresh processes that failed."""
+    original_nodes: int
+    compiles: int
+    also: tuple[Signature, ...] = ()
+    """How the same reduced graph failed at other sizes, or on a stand-in for its route."""
+    fixed: tuple[Signature, ...] = ()
+    """Earlier bugs that it looks like, but whose own examples no longer fail."""
+
+    @cached_property
+    def signature(self) -> Signature:
+        own = Signature.of(self.verdict, self.trial, self.blame.passes)
+        keys = {key for other in self.also for key in other.keys} - own.keys
+        return replace(own, aliases=tuple(sorted(keys))).unlike(self.fixed)

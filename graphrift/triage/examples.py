@@ -1,0 +1,94 @@
+"""Asking the stored examples of earlier bugs, which a compiler may have outgrown since they were stored."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from graphrift.errors import UsageError
+from graphrift.oracles.judge import judge
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.routes.route import Route
+from graphrift.runner.workers import Workers
+from graphrift.triage.finding import Finding
+from graphrift.triage.replay import replay, stored_trial
+from graphrift.triage.signature import Signature
+from graphrift.triage.store import read_finding
+
+
+@dataclass
+class Examples:
+    """Each answer costs compiles, so a job keeps one of these for its whole life."""
+
+    folders: Mapping[Signature, Path] = field(default_factory=dict)
+    _fixed: dict[Signature, bool] = field(default_factory=dict)
+    _now: dict[Signature, Signature | None] = field(default_factory=dict)
+
+    def is_fixed(self, signature: Signature, workers: Workers, routes: Mapping[str, Route]) -> bool:
+        if signature not in self._fixed:
+            trial = self._trial(signature, routes)
+            # One run in the warm worker clears nearly all. Only the rest cost a fresh process.
+            self._fixed[signature] = (
+                trial is not None
+                and judge(workers, trial).outcome == "passed"
+                and replay(workers, routes, self.folders[signature]).result == "fixed"
+            )
+        return self._fixed[signature]
+
+    def dated_forms(
+        self,
+        mine: Signature,
+        workers: Workers,
+        routes: Mapping[str, Route],
+        diagnose: Callable[[Trial, Verdict], Signature | None],
+    ) -> tuple[Signature, ...]:
+        """The bugs whose examples today's reducer takes further than they were stored, to this very key."""
+        near = [
+            other
+            for other in self.folders
+            if (other.system, other.symptom, other.error) == (mine.system, mine.symptom, mine.error)
+            and other.blame in ((), mine.blame)
+            and not set(other.ops).isdisjoint(mine.ops)
+        ]
+        for other in near:
+            if other not in self._now:
+                failing = self._dated_failure(other, workers, routes)
+                self._now[other] = diagnose(*failing) if failing else None
+        return tuple(other for other in near if (now := self._now[other]) and now.same_bug(mine))
+
+    def _dated_failure(
+        self, signature: Signature, workers: Workers, routes: Mapping[str, Route]
+    ) -> tuple[Trial, Verdict] | None:
+        if (trial := self._trial(signature, routes)) is None:
+            return None
+        record = read_finding(self.folders[signature])
+        if record.needs is not None and record.reduced:
+            return None
+        verdict = judge(workers, trial)
+        return (trial, verdict) if _is_as_recorded(verdict, record) else None
+
+    def _trial(self, signature: Signature, routes: Mapping[str, Route]) -> Trial | None:
+        """None where it cannot be run, as on a cluster that lacks the folder."""
+        try:
+            return stored_trial(routes, self.folders[signature]) if signature in self.folders else None
+        except UsageError:
+            return None
+
+
+def _is_as_recorded(verdict: Verdict, record: Finding) -> bool:
+    """With other wrong numbers, the example may be showing a bug that has come since."""
+    if verdict.symptom != record.symptom:
+        return False
+    elements, actual = (
+        record.difference.get("elements"),
+        verdict.mismatch.actual if verdict.mismatch else None,
+    )
+    if not elements or actual is None:
+        return not elements
+    try:
+        now = [complex(actual[tuple(each["index"])]) for each in elements]
+        then = [complex({"True": 1, "False": 0}.get(each["actual"], each["actual"])) for each in elements]
+        return bool(np.allclose(now, then, rtol=1e-2, atol=0, equal_nan=True))
+    except (IndexError, ValueError):  # It is another output that is wrong now.
+        return False
