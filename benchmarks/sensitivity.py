@@ -68,7 +68,7 @@ def main() -> None:
     for index in range(arguments.cases):
         draw = SeededChoices(arguments.seed, index)
         route = BUILT_IN[draw.choice(("ort", "inductor", "xla"))]
-        weights = generator_weights(choose_generators(()), route)
+        weights = generator_weights([g for g in choose_generators(()) if not g.asks_workers], route)
         generator = GENERATORS[draw.weighted(list(weights), list(weights.values()))]
         case = generator.generate(draw, Target(route.dialect))
         reference = Reference(case)

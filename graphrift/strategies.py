@@ -54,6 +54,7 @@ def graphs(
     if max_nodes < 1:
         raise ValueError(f"max_nodes must be at least 1, not {max_nodes}")
     chosen = [g for _, g in sorted(GENERATORS.items()) if g.answers_to(generator) and dialect in g.dialects]
+    chosen = [g for g in chosen if not g.asks_workers]  # A strategy starts no process.
     if not chosen:
         raise ValueError(f"there is no generator {generator!r} for {dialect}")
     return _cases(chosen, dialect, max_nodes)

@@ -10,11 +10,13 @@ from graphrift.campaign.capabilities import Pairs, baseline_refusals, lacking, r
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.variants import STRIDE
 from graphrift.cases.case import Case
+from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
 from graphrift.generators import GENERATORS, Generator
 from graphrift.generators.builder import Target
 from graphrift.generators.near_misses import near_miss
 from graphrift.generators.packing import companions, packed, packs_well
+from graphrift.generators.torch_databases import varying
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import Choices, SeededChoices
@@ -54,7 +56,7 @@ class FuzzCases:
         name = self.parents.get(item, draw.weighted(list(self.weights), list(self.weights.values())))
         options = _options(draw, route)
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not draw.chance(UNSTEERED_SHARE)
-        target = Target(route.dialect, self.nodes, route.opsets, symbolic=route.symbolic)
+        target = Target(route.dialect, self.nodes, route.opsets, symbolic=route.symbolic, workers=workers)
         refused = baseline_refusals(workers, route) if steered else {}
         if route.profile.narrow and not draw.chance(route.profile.beyond):
             refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in route.opsets}
@@ -105,6 +107,8 @@ def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapp
 
 def _vary(case: Case, draw: Choices, target: Target, refused: Mapping[int, Pairs]) -> Case:
     """The case itself if no mutation applies to it."""
+    if isinstance(case, EagerCase):
+        return varying.near_miss(case, draw, target)
     if not isinstance(case, GraphCase):
         return case
     avoid = refused.get(case.graph.style.get("opset", DEFAULT_OPSET), frozenset())

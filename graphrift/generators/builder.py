@@ -30,6 +30,7 @@ from graphrift.ir.types import (
 from graphrift.ops import REGISTRY, Alias, Op
 from graphrift.ops.choices import Choices
 from graphrift.ops.proposer import Domain, Value
+from graphrift.runner.workers import Workers
 
 BINDINGS = 3
 DTYPES = ("float32", "int64", "int32", "float64", "float16", "uint8", "bool", "int8", "int16", "bfloat16")
@@ -48,6 +49,8 @@ class Target:
     """Operators, each with a dtype of its anchor, that the route is known to refuse."""
     symbolic: bool = True
     """If false, a graph has symbolic sizes only where its generator insists on them."""
+    workers: Workers | None = None
+    """For the generators whose reference is the framework's own eager run."""
 
 
 @cache

@@ -29,6 +29,8 @@ class Generator:
     dialects: tuple[Dialect, ...]
     routes: tuple[str, ...] = ()
     """The only routes that can take its cases, if not all of those dialects' can."""
+    asks_workers: bool = False
+    """It needs `Target.workers`."""
 
     def answers_to(self, name: str) -> bool:
         """Its own name, or that of its group, such as `pattern` for all of `pattern/...`."""
@@ -53,12 +55,17 @@ GENERATORS: dict[str, Generator] = {}
 
 
 def generator(
-    name: str, weight: float, dialects: tuple[Dialect, ...] = tuple(DIALECTS), routes: tuple[str, ...] = ()
+    name: str,
+    weight: float,
+    dialects: tuple[Dialect, ...] = tuple(DIALECTS),
+    routes: tuple[str, ...] = (),
+    *,
+    asks_workers: bool = False,
 ) -> Callable[[Maker], Maker]:
     def register(make: Maker) -> Maker:
         if name in GENERATORS:
             raise ValueError(f"the generator {name} is defined twice")
-        GENERATORS[name] = Generator(name, make, weight, dialects, routes)
+        GENERATORS[name] = Generator(name, make, weight, dialects, routes, asks_workers)
         return make
 
     return register

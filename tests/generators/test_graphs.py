@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.noise import Noise
-from graphrift.emit import DIALECTS, OnnxWriter
+from graphrift.emit import DIALECTS
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.ops.choices import SeededChoices
@@ -94,7 +95,8 @@ from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.ops.choices import SeededChoices
 
-cases = [g.generate(SeededChoices(name), Target(g.dialects[-1])) for name, g in sorted(GENERATORS.items())]
+alone = {name: g for name, g in sorted(GENERATORS.items()) if not g.asks_workers}
+cases = [g.generate(SeededChoices(name), Target(g.dialects[-1])) for name, g in alone.items()]
 digest = hashlib.sha256(b"".join(content for case in cases for content in case.files().values())).hexdigest()
 """
 

@@ -6,7 +6,7 @@ import io
 import json
 import keyword
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ ITEM = "item"
 """The operator that takes one of a node's several results. It does not count as a node."""
 
 LEAF = "Tensor.requires_grad_"
-GRADIENT = "torch.autograd.grad"
+GRADIENT = "_gradients"
 """With `LEAF`, the two calls that make a graph a training step."""
 
 GRAPH_FILE = "case.json"
@@ -108,8 +108,8 @@ class Graph:
 class Names:
     """Hands out distinct identifiers that resemble the user's names."""
 
-    def __init__(self) -> None:
-        self._taken = set(RESERVED)
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {*RESERVED, *taken}
         self._counts: dict[str, int] = {}
 
     def fresh(self, wanted: str) -> str:

@@ -3,7 +3,7 @@
 import keyword
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from graphrift.cases.case import Feed
@@ -46,6 +46,15 @@ def imported(file, inputs, outputs):
     whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
     return whole.prune(inputs, outputs)'''
 
+# Its seeds differ from element to element, and are exact in every dtype.
+_GRADIENTS = f'''\
+@torch.compiler.disable
+def {GRADIENT}(outputs, inputs):
+    """The backward pass, started from outside the compiled graph as in training."""
+    outputs = [y for y in outputs if y.requires_grad]
+    seeds = [(torch.arange(y.numel()) * 3 % 7 - 2.5).view(y.shape).to(y.dtype) for y in outputs]
+    return torch.autograd.grad(outputs, inputs, seeds, materialize_grads=True)'''
+
 
 def is_listed(op: str) -> bool:
     """Whether printed text may call this torch operator."""
@@ -81,7 +90,7 @@ def expression(graph: Graph, node: Node, spellings: Mapping[str, str] | None = N
     name = op.rpartition(".")[2]
     on_value = bool(args) and isinstance(node.args[0], Ref)
     if op in (ITEM, "operator.getitem") and on_value and len(args) == 2:
-        return f"{args[0]}[{args[1]}]"
+        return f"{args[0]}[{_subscript(node.args[1], spell)}]"
     if op == "getattr":
         require(on_value and len(args) == 2 and node.args[1] in ATTRIBUTES, "this attribute is not allowed")
         return f"{args[0]}.{node.args[1]!s}"
@@ -91,6 +100,18 @@ def expression(graph: Graph, node: Node, spellings: Mapping[str, str] | None = N
         require(on_value and op != ITEM, f"{name} must be called on a tensor")
         return f"{args[0]}.{name}({', '.join([*args[1:], *keywords])})"
     return f"{identifier(op) if op in graph.regions else op}({', '.join([*args, *keywords])})"
+
+
+def _subscript(index: Argument, spell: Callable[[Argument], str]) -> str:
+    def part(item: Argument) -> str:
+        if not isinstance(item, slice):
+            return spell(item)
+        bounds = ("" if bound is None else spell(bound) for bound in (item.start, item.stop, item.step))
+        return ":".join(bounds).removesuffix(":")
+
+    if isinstance(index, tuple) and (len(index) > 1 or any(isinstance(item, slice) for item in index)):
+        return ", ".join(map(part, index))
+    return part(index)
 
 
 def literal(graph: Graph, argument: Argument, spellings: Mapping[str, str]) -> str:
@@ -129,7 +150,7 @@ def definitions(graph: Graph) -> Program:
     called = {op.partition(".")[0] for op in ops if op.rpartition(".")[2] not in (*_INFIX, "getitem")}
     imports += [f"import {module}" for module in ("math", "operator") if module in called]
     imports += ["from torch import cond"] if "cond" in ops else []
-    parts, files = [], {}
+    parts, files = [_GRADIENTS] * (GRADIENT in ops), {}
     for name in dict.fromkeys(name for node in graph.nodes for name in graph.bodies_of(node)):
         body = graph.bodies[name]
         parts.append("\n".join(_function(graph, identifier(name), _names(list(body.inputs)), body, {})))
@@ -182,7 +203,7 @@ def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
     members = {name: name if re.search(r"^[pbc]_|\d$", name) else f"c_{name}_" for name in arrays}
     state = [_member(members[name], graph.constants[name], text) for name, text in arrays.items()]
     start = ["def __init__(self):", *_indented(["super().__init__()", *state]), ""] if state else []
-    outside, passed = _callers_part(graph)
+    outside, passed = callers_part(graph)
     inner = replace(graph, nodes=[node for node in graph.nodes if node.name not in outside])
     spellings = {name: f"self.{member}" for name, member in members.items()}
     return [
@@ -196,7 +217,7 @@ def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _callers_part(graph: Graph) -> tuple[dict[str, Node], dict[str, Sequence[int]]]:
+def callers_part(graph: Graph) -> tuple[dict[str, Node], dict[str, Sequence[int]]]:
     """The nodes that run ahead of the model, and the model's arguments with their dynamic axes."""
     outside, axes = {}, dict(graph.inputs)
     for node in graph.nodes:

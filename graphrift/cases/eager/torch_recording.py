@@ -1,0 +1,154 @@
+"""Python that calls torch, as the graph of the public calls that it made. Only workers call this.
+
+Whatever is not a tensor, such as a size or the outcome of a test, is written in as it turned out.
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode, resolve_name
+
+from graphrift.cases.case import Feed
+from graphrift.cases.eager import source, torch_engine
+from graphrift.cases.eager.answers import to_row
+from graphrift.cases.eager.engine import leaves
+from graphrift.cases.eager.graph import DTYPES, ITEM, Graph, Names, Node, map_leaves, pack
+from graphrift.fxtext.graph import Argument, Ref, Symbol
+from graphrift.ir.types import Array, Invalid, require
+
+_SPECIAL_METHODS = {
+    "getitem": "getitem", "setitem": "setitem", "pow": "pow", "sub": "sub", "truediv": "truediv",
+    "div": "truediv", "floordiv": "floordiv", "mod": "mod", "matmul": "matmul", "and": "and_", "or": "or_",
+    "xor": "xor", "invert": "invert", "lshift": "lshift", "rshift": "rshift", "eq": "eq", "ne": "ne",
+}  # fmt: skip
+_PLACEMENT = ("device", "layout", "requires_grad", "pin_memory")
+
+
+def record(function: Callable[[], Any], weights: Collection[Any] = ()) -> tuple[Graph, Feed]:
+    """A tensor from elsewhere becomes an input, unless it is among `weights` and is left unchanged."""
+    with torch.no_grad(), _Recorder() as recorder:
+        try:
+            result = function()
+        except Invalid:
+            raise
+        except Exception as error:
+            raise Invalid(f"it does not run eagerly: {error}") from None
+    returned = (recorder.names.get(id(x)) for x in leaves(result) if torch_engine.is_tensor(x))
+    outputs = [name for name in dict.fromkeys(returned) if name and name not in recorder.given]
+    require(outputs, "it returns no tensor")
+    fixed = set(map(id, weights))
+    constants = {
+        name: array
+        for name, (tensor, array) in recorder.given.items()
+        if id(tensor) in fixed and torch_engine.array(tensor).tobytes() == array.tobytes()
+    }
+    feed = {name: array for name, (_, array) in recorder.given.items() if name not in constants}
+    return Graph("torch", dict.fromkeys(feed, ()), recorder.nodes, outputs, constants), feed
+
+
+def as_row(graph: Graph, feed: Feed) -> list[Array]:
+    """The graph's files, and the feed as one more."""
+    files = {**graph.files(), "feed": pack(feed)}
+    return to_row({name: np.frombuffer(content, np.uint8) for name, content in files.items()})
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.names: dict[int, str] = {}
+        self.given: dict[str, tuple[Any, Array]] = {}
+        self._fresh = Names().fresh
+        self._alive: list[Any] = []  # Or another tensor could get the same id.
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        for tensor in filter(torch_engine.is_tensor, leaves([*args, *kwargs.values()])):
+            self._meet(tensor)
+        result = function(*args, **kwargs)
+        if any(map(torch_engine.is_tensor, leaves(result))) or function is torch.Tensor.__setitem__:
+            op, spelled = _spelling(function, [map_leaves(arg, self._argument) for arg in args])
+            require(source.is_listed(op), f"{op} is not among the public calls that graphrift allows")
+            keywords = {
+                key: map_leaves(value, self._argument) for key, value in _told(function, kwargs).items()
+            }
+            self._add(op, spelled, keywords, result)
+        return result
+
+    def _meet(self, tensor: Any) -> None:
+        if id(tensor) not in self.names:
+            require(tensor.layout == torch.strided, "it takes a sparse tensor")
+            require(torch_engine.dtype(tensor) in DTYPES, f"it takes a tensor of {tensor.dtype}")
+            self.names[id(tensor)] = name = self._fresh(f"x{len(self.given)}")
+            self.given[name] = tensor, torch_engine.array(tensor).copy()
+
+    def _add(self, op: str, args: Sequence[Argument], kwargs: Mapping[str, Argument], result: Any) -> None:
+        node = Node(self._fresh(f"v{len(self.nodes)}"), op, tuple(args), kwargs)
+        self.nodes.append(node)
+        if torch_engine.is_tensor(result):
+            require(result.layout == torch.strided, "it makes a sparse tensor")
+            self.names[id(result)] = node.name
+            self._alive.append(result)
+        elif isinstance(result, tuple | list):
+            for index, part in enumerate(result):
+                if any(map(torch_engine.is_tensor, leaves(part))):
+                    self._add(ITEM, (Ref(node.name), index), {}, part)
+
+    def _argument(self, leaf: Any) -> Argument:
+        match leaf:
+            case torch.Tensor():
+                return Ref(self.names[id(leaf)])
+            case torch.dtype() | torch.memory_format() | torch.layout():
+                return Symbol(str(leaf))
+            case torch.device():
+                return "cpu"
+            case np.generic():
+                return self._argument(leaf.item())
+        plain = leaf is None or leaf is ... or type(leaf) in (bool, int, float, complex, str)
+        require(plain, f"it takes an argument of type {type(leaf).__name__}")
+        argument: Argument = leaf
+        return argument
+
+
+def _spelling(function: Any, args: list[Argument]) -> tuple[str, list[Argument]]:
+    path = resolve_name(function) or f"torch.{function.__name__}"
+    namespace, _, name = path.removesuffix(".__get__").rpartition(".")
+    if path.endswith(".__get__"):
+        require(name in source.ATTRIBUTES, f"it reads the attribute {name}")
+        return "getattr", [args[0], name]
+    if name.startswith("__"):
+        if (own := name.strip("_")) in _SPECIAL_METHODS:
+            return f"operator.{_SPECIAL_METHODS[own]}", args
+        if own.startswith("i"):
+            return f"{source.METHOD}{'bitwise_' * (own[1:] in ('and', 'or', 'xor'))}{own[1:]}_", args
+        return f"operator.{_SPECIAL_METHODS.get(own[1:], own[1:])}", args[::-1]
+    if namespace.startswith("aten"):
+        return f"torch.ops.{path}", args
+    # resolve_name may answer with an alias, such as spmm for mm.
+    if namespace in ("torch", "torch.functional", "torch.Tensor") and function.__name__.isidentifier():
+        name = function.__name__
+    return {"torch.functional": "torch.", "torch.Tensor": source.METHOD}.get(
+        namespace, f"{namespace}."
+    ) + name, args
+
+
+def _told(function: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """A function written in Python hands on all its parameters, whether or not its caller gave them."""
+    defaults = _defaults(function)
+
+    def idle(key: str, value: Any) -> bool:
+        return key in defaults and type(value) is type(defaults[key]) and value == defaults[key]
+
+    return {key: value for key, value in kwargs.items() if key not in _PLACEMENT and not idle(key, value)}
+
+
+@cache
+def _defaults(function: Any) -> Mapping[str, Any]:
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    return {name: parameter.default for name, parameter in parameters.items()}

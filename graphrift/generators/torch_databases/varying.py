@@ -1,0 +1,99 @@
+"""From an eager torch graph to a case some variations away."""
+
+from contextlib import suppress
+from math import prod
+
+import numpy as np
+
+from graphrift.cases.eager import kinds
+from graphrift.cases.eager.case import Ask, EagerCase, Rows
+from graphrift.cases.eager.edits import Draft, pruned
+from graphrift.cases.eager.graph import Graph
+from graphrift.fxtext.graph import Ref
+from graphrift.generators.builder import Target
+from graphrift.generators.torch_databases import arguments, layouts, neighbours, operands, samples
+from graphrift.generators.torch_databases.editor import VARIATIONS, Context, Editor
+from graphrift.ir.types import Invalid, require
+from graphrift.numerics.traits import traits_of
+from graphrift.ops.choices import Choices
+
+__all__ = ["arguments", "layouts", "near_miss", "neighbours", "operands", "varied"]
+
+TRIES = 5
+"""For each variation that is wanted. Most that do not apply are seen not to without a worker."""
+MOST_ELEMENTS = 40_000
+# Several of their elements may be one in memory, and what a write to those does is not defined.
+_OVERLAPPING = (
+    "expand",
+    "expand_as",
+    "broadcast_to",
+    "broadcast_tensors",
+    "as_strided",
+    "unfold",
+    "meshgrid",
+    "cartesian_prod",
+)
+
+
+def varied(draft: Draft, draw: Choices, target: Target, variations: int) -> EagerCase:
+    """Raises `Invalid` if the draft does not run. It may come back with fewer variations, or none."""
+    assert target.workers
+    ask = samples.asker(target.workers)
+    focus = frozenset(node.name for node in draft.graph.nodes)
+    rng = np.random.default_rng(draw.integer(0, 2**31))
+    context = Context(draw, rng, samples.catalogue(target.workers), focus, target.symbolic)
+    most_nodes = max(target.nodes, _size(draft.graph) + 2)
+    values = _values(ask, draft)
+    for _ in range(variations * TRIES):
+        if not variations:
+            break
+        editor = Editor(context, draft, values)
+        with suppress(Invalid), np.errstate(all="ignore"):
+            draw.weighted(list(VARIATIONS), list(VARIATIONS.values()))(editor)
+            candidate = pruned(editor.draft())
+            require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
+            require(not _writes_overlap(candidate.graph), "it may write one element twice")
+            draft, values, variations = candidate, _values(ask, candidate), variations - 1
+    editor = Editor(context, draft, values)
+    editor.outputs = [name if editor.is_array(name) else _widened(editor, name) for name in editor.outputs]
+    return EagerCase(draft.graph, draft.feeds, (), ask).edited(editor.draft())
+
+
+def near_miss(case: EagerCase, draw: Choices, target: Target) -> EagerCase:
+    """The case itself if no variation applies to it."""
+    with suppress(Invalid):
+        other = varied(case.draft, draw, target, draw.choice((1, 1, 2)))
+        return case if (other.graph.nodes, str(other.feeds)) == (case.graph.nodes, str(case.feeds)) else other
+    return case
+
+
+def _size(graph: Graph) -> int:
+    return sum(kinds.counts(node) and not node.outside for node in graph.nodes)
+
+
+def _values(ask: Ask, draft: Draft) -> Rows:
+    rows = ask(draft.graph, draft.feeds, "values")
+    sizes = (prod(value.shape) for row in rows for value in row.values() if isinstance(value, np.ndarray))
+    require(max(sizes, default=0) <= MOST_ELEMENTS, "it computes too much")
+    return rows
+
+
+def _widened(e: Editor, name: str) -> str:
+    """An output in a dtype that cannot leave the framework."""
+    return e.call(None, "torch.view_as_real", e.call(None, "Tensor.cdouble", Ref(name))).name
+
+
+def _writes_overlap(graph: Graph) -> bool:
+    """Whether it writes to anything that follows from such a view without a copy in between."""
+    suspects: set[str] = set()
+    for node in graph.nodes:
+        name = kinds.base(node.op)
+        if kinds.writes(node) and suspects.intersection(node.reads):
+            return True
+        if name in _OVERLAPPING or (
+            name != "clone"
+            and traits_of(kinds.name_of(node.op)) & {"moves", "casts"}
+            and suspects.intersection(node.reads)
+        ):
+            suspects.add(node.name)
+    return False

@@ -1,0 +1,113 @@
+"""The generators that draw from PyTorch's own databases."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from graphrift.cases.eager import kinds
+from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.stored import load_case
+from graphrift.emit.program import Program
+from graphrift.fxtext import Ref
+from graphrift.generators import GENERATORS
+from graphrift.generators.builder import Target
+from graphrift.generators.torch_databases import from_entry, samples, varying
+from graphrift.generators.torch_databases.editor import VARIATIONS
+from graphrift.ops.choices import SeededChoices
+from graphrift.oracles.compare import Reference
+from graphrift.oracles.judge import ONLY_TYPES, run_baseline
+from graphrift.oracles.verdict import Trial
+from graphrift.routes import BUILT_IN
+from graphrift.routes.route import Stage
+from graphrift.runner.messages import Task
+
+ROUTE = BUILT_IN["aot-eager"]
+
+
+@pytest.fixture(scope="module")
+def target(workers):
+    return Target("torch", workers=workers)
+
+
+@pytest.fixture(scope="module")
+def cases(target):
+    drawn = [("op-db", seed) for seed in range(50)] + [("module-db", seed) for seed in range(10)]
+    return [GENERATORS[name].generate(SeededChoices(seed), target) for name, seed in drawn]
+
+
+def plain(target, name, dtype="float32", seed=0, variations=0):
+    (entry,) = [entry for entry in samples.catalogue(target.workers).entries if entry.name == name]
+    return from_entry(SeededChoices(seed), target, entry, dtype, variations)
+
+
+def eager_verdict(workers, case):
+    return run_baseline(workers, Trial(ROUTE, case), Reference(case), ROUTE.baseline)
+
+
+def test_the_databases_are_still_where_they_were(workers):
+    families = [entry.family for entry in samples.catalogue(workers).entries]
+    assert len(families) - families.count("module") > 650 and families.count("module") > 100
+    assert {"unary", "binary", "reduction"} <= set(families)
+    assert samples.catalogue(workers).keywords["sum"]["dtype"] == "dtype"
+
+
+def test_the_source_gives_the_reference_and_needs_only_public_torch(workers, cases):
+    verdicts = [eager_verdict(workers, case) for case in cases]
+    assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []
+    assert sum(verdict.outcome == "passed" for verdict in verdicts) > 45
+    for program in (case.program() for case in cases):
+        assert "torch._" not in (text := " ".join([*program.imports, program.source]))
+        assert "testing" not in text and "graphrift" not in text
+
+
+def test_a_case_is_stored_as_data_and_follows_from_its_seed(target, cases):
+    for case in cases[:10]:
+        assert load_case(case.kind, case.files()).program() == case.program()
+    again = GENERATORS["op-db"].generate(SeededChoices(3), target)
+    assert again.files() == cases[3].files()
+
+
+@pytest.mark.parametrize("variation", VARIATIONS, ids=lambda variation: variation.__name__)
+def test_each_variation_changes_some_sample(target, monkeypatch, variation):
+    monkeypatch.setattr(varying, "VARIATIONS", {variation: 1})
+
+    def changes(name, seed):
+        before, after = (plain(target, name, seed=seed, variations=count) for count in (0, 1))
+        return before.graph.files() != after.graph.files() or str(before.feeds) != str(after.feeds)
+
+    assert any(
+        changes(name, seed) for seed in range(6) for name in ("mul", "lerp", "nn.functional.conv2d", "sum")
+    )
+
+
+def test_a_view_that_the_caller_makes_reaches_the_model_with_its_strides(workers, target):
+    nodes = [
+        Node("view", "Tensor.permute", (Ref("x"), [1, 0]), outside=True),
+        Node("y", "torch.relu", (Ref("view"),)),
+    ]
+    feeds = [{"x": np.ones((2, 3), "float32")}]
+    draft = samples.Draft(Graph("torch", {"x": ()}, nodes, ["y"]), feeds)
+    program = varying.varied(draft, SeededChoices(0), target, 0).program()
+    strides = Stage("run", "pytorch", "results = [[x.stride() for x in arguments(feeds[0])]]")
+    assert workers.run("pytorch", Task(program, [strides], feeds), 60).results[0][0].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["randn_like", "empty_like", "normal"])
+def test_of_random_and_uninitialized_results_only_the_type_counts(target, name):
+    case = next(c for seed in range(20) if (c := plain(target, name, seed=seed)).expected()[0][0].size > 1)
+    ((output, *inputs),) = case.expected()
+    assert Reference(case).compare([[np.full_like(output, 7), *inputs]]).mismatch is None
+    assert Reference(case).compare([[output.astype("float64"), *inputs]]).mismatch.symptom == "wrong-dtype"
+
+
+def test_a_write_never_goes_through_an_expanded_view(target):
+    graph = Graph("torch", {"x": ()}, [Node("wide", "Tensor.expand", (Ref("x"), [3, 2]))], ["y"])
+    write = Node("y", "Tensor.masked_fill_", (Ref("wide"), Ref("wide"), 1))
+    assert kinds.writes(write) and varying._writes_overlap(replace(graph, nodes=[*graph.nodes, write]))
+
+
+def test_workers_that_compile_never_load_the_databases(workers, cases):
+    code = "import sys\nresults = [['torch.testing._internal.common_utils' in sys.modules]]"
+    task = Task(Program((), "", "None"), [Stage("run", "pytorch", code)], [{}])
+    assert not workers.run(ROUTE.process, task, 60, fresh=True).results[0][0]
