@@ -1,20 +1,18 @@
 """The protocol that the oracle, the reducer and the reports are written against."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect
+from graphrift.reduction.search import Passes
 
 Feed: TypeAlias = Mapping[str, Array]
 
 # For each feed: the outputs, then the feed's own arrays as they are after the call.
 # A tensor that is None, and a masked element, is left open by the specification and is not compared.
 Results: TypeAlias = Sequence[Sequence[Array | None]]
-
-# Tells whether a candidate still fails in the same way.
-Fails: TypeAlias = Callable[["Case"], bool]
 
 
 class Operation(NamedTuple):
@@ -56,11 +54,8 @@ class Case(Protocol):
         Returning the same object again says that there is nothing more to sample.
         """
 
-    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], "Case | None"]]:
-        """Passes, boldest first. Each returns a smaller valid case that fails, or None.
-
-        `suspect` is the index of the output that is wrong, if one is.
-        """
+    def reductions(self) -> Passes:
+        """The passes that make it smaller. A kind that is a `Dataflow` gets most from `reduction.passes`."""
 
     def without(self, ops: Collection[str]) -> Iterator["Case"]:
         """Variants in which operators with these names no longer run; the rest is as it was."""

@@ -1,15 +1,17 @@
 """A graph in our own IR, with its inputs, as a case."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-from graphrift.cases import graph_reductions
-from graphrift.cases.case import Case, Fails, Feed, Operation, Results
+import numpy as np
+
+from graphrift.cases import graph_cuts
+from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.evaluate import run
-from graphrift.cases.graph_edits import Draft
+from graphrift.cases.graph_edits import GraphEditor
 from graphrift.cases.noise import Noise
 from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
@@ -17,7 +19,12 @@ from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
-from graphrift.ir.types import Array, Dialect, Invalid, require
+from graphrift.ir.types import Array, Dialect, require
+from graphrift.reduction import removal
+from graphrift.reduction.cut import Cut
+from graphrift.reduction.passes import passes
+from graphrift.reduction.search import Passes, Search, first_failing
+from graphrift.reduction.tensors import smaller_sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +57,13 @@ class GraphCase:
         """The case that a hand-made or edited graph stands for. Raises `Invalid` if there is none."""
         return cls.of(Trace.replay(graph, feeds, dialect), graph.outputs)
 
-    def draft(self) -> Draft:
-        return Draft(self.graph, self.feeds, self.values)
+    def editor(self) -> GraphEditor:
+        return GraphEditor(self.graph, self.feeds, self.values)
 
-    def edited(self, draft: Draft) -> "GraphCase":
-        graph = draft.graph()
+    def edited(self, editor: GraphEditor) -> "GraphCase":
+        graph = editor.graph()
         return self.of(
-            Trace.replay(graph, draft.feeds, self.dialect, (self.graph, self.values)), graph.outputs
+            Trace.replay(graph, editor.feeds, self.dialect, (self.graph, self.values)), graph.outputs
         )
 
     def operations(self) -> Sequence[Operation]:
@@ -96,38 +103,28 @@ class GraphCase:
         runs = (run(self.graph, feed, noise) for feed in self.feeds)
         return [[values[name] for name in (*self.graph.outputs, *self.graph.inputs)] for values in runs]
 
-    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], Case | None]]:
-        def first_failing(drafts: graph_reductions.Pass, fails: Fails) -> Case | None:
-            return next(filter(fails, self._valid(drafts(self.draft, suspect))), None)
+    @cached_property
+    def whole(self) -> Cut:
+        return graph_cuts.whole(self.graph, self.feeds)
 
-        passes = [partial(first_failing, drafts) for drafts in graph_reductions.PASSES]
-        return [*passes, self._as_onnx_model] if DIALECTS[self.dialect].onnx_model else passes
+    def recorded(self, name: str) -> Sequence[Array]:
+        return [np.array(array, order="C") for array in self.values[name]]
 
-    def _as_onnx_model(self, fails: Fails) -> Case | None:
-        """One of our operators may be several ONNX nodes. Reduction goes on among those, so that a bug in
-        one of them has the same skeleton whichever operator brought it in."""
-        from onnx.parser import parse_model
+    def rebuilt(self, cut: Cut) -> "GraphCase":
+        return self.edited(graph_cuts.rebuilt(self.editor(), cut))
 
-        from graphrift.cases.onnx_model import OnnxCase
-
-        case = OnnxCase(parse_model(OnnxWriter.text(self.graph)), self.feeds)
-        if [operation.op for operation in case.operations()] == [node.op for node in self.graph.walk()]:
-            return None
-        try:
-            case.expected()
-        except Invalid:
-            return None
-        return case if fails(case) else None
+    def reductions(self) -> Passes:
+        return passes(
+            [first_failing(lambda case: graph_cuts.simpler_bodies(case.editor))],
+            [
+                first_failing(lambda case: graph_cuts.without_bfloat16(case.editor())),
+                first_failing(lambda case: graph_cuts.usual_style(case.editor)),
+                _as_onnx_model,
+            ],
+        )
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
-        return self._valid(graph_reductions.without(self.draft, ops))
-
-    def _valid(self, drafts: Iterator[Callable[[], Draft]]) -> Iterator["GraphCase"]:
-        for make in drafts:
-            try:
-                yield self.edited(make())
-            except Invalid:
-                continue
+        return removal.without(self, ops)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -147,3 +144,26 @@ class GraphCase:
     @classmethod
     def load(cls, files: Mapping[str, bytes]) -> "GraphCase":
         return cls.from_json(json.loads(files["case.json"]))
+
+
+def _as_onnx_model(search: Search) -> None:
+    """One of our operators may be several ONNX nodes. Reduction goes on among those, so that a bug in one of
+    them has the same skeleton whichever operator brought it in."""
+    if not DIALECTS[search.case.dialect].onnx_model:
+        return
+    from onnx.parser import parse_model
+
+    from graphrift.cases.onnx_model import OnnxCase
+
+    def converted(case: GraphCase) -> OnnxCase:
+        return OnnxCase(parse_model(OnnxWriter.text(case.graph)), case.feeds)
+
+    def evaluated(case: GraphCase) -> OnnxCase:
+        (model := converted(case)).expected()
+        return model
+
+    ops = [operation.op for operation in search.case.operations()]
+    if [operation.op for operation in converted(search.case).operations()] != ops:
+        while any(node.inner for node in search.case.whole.nodes) and smaller_sizes(search):
+            pass  # Only our own bodies can change their sizes.
+        search.attempt(evaluated, [search.case], ("as a model", *ops))

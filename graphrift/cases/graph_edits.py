@@ -14,8 +14,8 @@ from graphrift.ir.types import NUMPY, Array, Dim, TensorType, dtype_of, require,
 from graphrift.ops import REGISTRY, Alias
 
 
-class Draft:
-    """A mutable copy of a case. Each edit returns the draft, so that edits chain."""
+class GraphEditor:
+    """A mutable copy of a case. Each edit returns the editor, so that edits chain."""
 
     def __init__(
         self, graph: Graph, feeds: Sequence[Mapping[str, Array]], values: Mapping[str, tuple[Array, ...]]
@@ -60,28 +60,16 @@ class Draft:
                 pending.extend(body.nodes)
         return next(name for number in count() if (name := f"{prefix}{number}") not in taken)
 
-    def users(self, name: str) -> list[Node]:
-        return [node for node in self.nodes if name in node.inputs]
-
-    def with_outputs(self, names: Iterable[str]) -> "Draft":
-        self.outputs = list(dict.fromkeys(names))
-        return self
-
-    def with_style(self, **style: Any) -> "Draft":
+    def with_style(self, **style: Any) -> "GraphEditor":
         """None removes a key."""
         self.style = {key: value for key, value in (self.style | style).items() if value is not None}
         return self
 
-    def change(self, node: Node, **fields: Any) -> "Draft":
+    def change(self, node: Node, **fields: Any) -> "GraphEditor":
         self.nodes = [replace(node, **fields) if other is node else other for other in self.nodes]
         return self
 
-    def remove(self, nodes: Iterable[Node]) -> "Draft":
-        gone = {id(node) for node in nodes}
-        self.nodes = [node for node in self.nodes if id(node) not in gone]
-        return self
-
-    def reroute(self, old: str, new: str) -> "Draft":
+    def reroute(self, old: str, new: str) -> "GraphEditor":
         """Every reader of `old` reads `new`."""
         self.nodes = [
             replace(node, inputs=tuple(new if name == old else name for name in node.inputs))
@@ -89,23 +77,26 @@ class Draft:
             else node
             for node in self.nodes
         ]
-        return self.with_outputs(new if name == old else name for name in self.outputs)
+        self.outputs = list(dict.fromkeys(new if name == old else name for name in self.outputs))
+        return self
 
-    def set_input(self, name: str, arrays: Sequence[Array], shape: Sequence[Dim], dtype: str) -> "Draft":
+    def set_input(
+        self, name: str, arrays: Sequence[Array], shape: Sequence[Dim], dtype: str
+    ) -> "GraphEditor":
         self.constants.pop(name, None)
         for feed, array in zip(self.feeds, arrays, strict=True):
             feed[name] = np.array(array, NUMPY[dtype], order="C")
         self.types[name] = TensorType(dtype, tuple(shape))
         return self
 
-    def set_constant(self, name: str, array: Array) -> "Draft":
+    def set_constant(self, name: str, array: Array) -> "GraphEditor":
         for feed in self.feeds:
             feed.pop(name, None)
         self.constants[name] = np.array(array, order="C")
         self.types[name] = type_of(self.constants[name])
         return self
 
-    def as_input(self, name: str) -> "Draft":
+    def as_input(self, name: str) -> "GraphEditor":
         """Feed in the value that `name` had."""
         dtype, shape = self.types[name]
         arrays = self.values[name]
@@ -115,12 +106,16 @@ class Draft:
         ]
         if dtype != "bfloat16":
             return self.set_input(name, arrays, dims, dtype)
+        return self.feed_through_cast(name, arrays, dims)
+
+    def feed_through_cast(self, name: str, arrays: Sequence[Array], shape: Sequence[Dim]) -> "GraphEditor":
+        """bfloat16 cannot enter a graph."""
         wide = self.fresh_name("x")
         self.constants.pop(name, None)
-        self.nodes.insert(0, Node("cast", (wide,), (name,), {"to": dtype}))
-        return self.set_input(wide, arrays, dims, "float32")
+        self.nodes.insert(0, Node("cast", (wide,), (name,), {"to": "bfloat16"}))
+        return self.set_input(wide, arrays, shape, "float32")
 
-    def as_constant(self, name: str) -> "Draft":
+    def as_constant(self, name: str) -> "GraphEditor":
         first, *rest = [feed[name] for feed in self.feeds] if name in self.feeds[0] else self.values[name]
         require(all(np.array_equal(first, other) for other in rest), "the value differs between feeds")
         return self.set_constant(name, first)
@@ -128,28 +123,17 @@ class Draft:
     def _symbol(self, sizes: list[int]) -> Dim:
         return sizes[0] if len(set(sizes)) == 1 else "D" + "_".join(map(str, sizes))
 
-    def cut(self, nodes: Sequence[Node], *, constant: bool, expose: bool = False) -> "Draft":
-        """Replace nodes by the values that they had. With `expose`, what they read becomes an output."""
-        self.remove(nodes)
-        produced = {name for node in self.nodes for name in node.outputs}
-        read = {name for node in self.nodes for name in node.inputs}
-        cut = [name for node in nodes for name in node.outputs]
-        exposed = [name for node in nodes for name in node.inputs if expose and name and name in produced]
-        for name in cut:
-            if name in read:
-                (self.as_constant if constant else self.as_input)(name)
-        return self.expose([*(name for name in self.outputs if name not in cut), *exposed])
-
-    def expose(self, names: Iterable[str]) -> "Draft":
+    def expose(self, names: Iterable[str]) -> "GraphEditor":
         """Make exactly these values the outputs, through a cast where the dtype cannot leave a graph."""
         outputs = []
         for name in dict.fromkeys(names):
             if name in self.types and self.types[name].dtype == "bfloat16":
                 self.nodes.append(Node("cast", (name,), (name := self.fresh_name("v"),), {"to": "float32"}))
             outputs.append(name)
-        return self.with_outputs(outputs)
+        self.outputs = outputs
+        return self
 
-    def map_leaf(self, name: str, change: Callable[[Array], Array]) -> "Draft":
+    def map_leaf(self, name: str, change: Callable[[Array], Array]) -> "GraphEditor":
         """Change an input or a constant. Its symbolic axes must keep their places, counted from the end."""
         arrays = [np.asarray(change(array)) for array in self.leaf(name)]
         if name in self.constants:
@@ -161,7 +145,7 @@ class Draft:
         ]
         return self.set_input(name, arrays, dims[::-1], dtype_of(arrays[0]))
 
-    def retype(self, old: str, new: str) -> "Draft":
+    def retype(self, old: str, new: str) -> "GraphEditor":
         """Every input and constant of one dtype in another."""
         require(new != "uint8" or all((a >= 0).all() for a in self._arrays(old)), "uint8 is never negative")
         for name in self.leaves:
@@ -176,7 +160,7 @@ class Draft:
     def _arrays(self, dtype: str) -> list[Array]:
         return [array for name in self.leaves if self.types[name].dtype == dtype for array in self.leaf(name)]
 
-    def drop_leading_axis(self, rank: int) -> "Draft":
+    def drop_leading_axis(self, rank: int) -> "GraphEditor":
         """Of every input and constant of that rank."""
         for name in self.leaves:
             shape = self.types[name].shape
@@ -184,16 +168,10 @@ class Draft:
                 self.map_leaf(name, lambda array: array[0, ...])
         return self
 
-    def resize(self, old: int, new: int) -> "Draft":
+    def resize(self, old: int, new: int) -> "GraphEditor":
         """Every axis of one size gets another, cut short or with its elements repeated."""
         require(old, "an empty axis has nothing to repeat")
-        for node in self.nodes:
-            if isinstance(shape := node.attrs.get("shape"), list):
-                self.change(
-                    node, attrs={**node.attrs, "shape": [new if dim == old else dim for dim in shape]}
-                )
-            elif bodies := {key: _resized(body, old, new) for key, body in node.bodies().items()}:
-                self.change(node, attrs={**node.attrs, **bodies})
+        self.respell(old, new)
         for name in self.leaves:
             for axis, dim in enumerate(self.types[name].shape):
                 if dim == old:
@@ -201,9 +179,15 @@ class Draft:
                     self.map_leaf(name, partial(np.take, indices=np.arange(new) % old, axis=axis))
         return self
 
-    def keep_feeds(self, indices: Sequence[int]) -> "Draft":
-        self.feeds = [self.feeds[index] for index in indices]
-        return self
+    def respell(self, old: int, new: int) -> None:
+        """Another size wherever a node spells one out."""
+        for node in self.nodes:
+            if isinstance(shape := node.attrs.get("shape"), list):
+                self.change(
+                    node, attrs={**node.attrs, "shape": [new if dim == old else dim for dim in shape]}
+                )
+            elif bodies := {key: _resized(body, old, new) for key, body in node.bodies().items()}:
+                self.change(node, attrs={**node.attrs, **bodies})
 
 
 def _resized(body: Graph, old: int, new: int) -> Graph:

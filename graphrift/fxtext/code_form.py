@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from graphrift.fxtext import brackets
 from graphrift.fxtext.annotation import Annotation, parse_annotation
-from graphrift.fxtext.draft import Draft
 from graphrift.fxtext.errors import Unreadable, excerpt
 from graphrift.fxtext.expressions import (
     OPERATORS,
@@ -16,6 +15,7 @@ from graphrift.fxtext.expressions import (
     to_argument,
 )
 from graphrift.fxtext.graph import Argument, Call, Ref
+from graphrift.fxtext.open_graph import OpenGraph
 
 _ANNOTATED = re.compile(r"(\w+)\s*:(.*)")
 _PARAMETER = re.compile(r"(\*{0,2}(\w+))\s*(?::(.*))?")
@@ -27,7 +27,7 @@ _FLATTENERS = ("fx_pytree.tree_flatten_spec(", "pytree.tree_leaves(", "self._in_
 class CodeReader:
     """Adds statements to a draft. One node can take several statements, so a reader lasts for one graph."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: OpenGraph) -> None:
         self._draft = draft
         self._declared: dict[str, Annotation | None] = {}
         self._leaves = 0  # how many flattened arguments `_out_shuffle_graph` takes before the outputs

@@ -9,10 +9,10 @@ from typing import cast
 
 from graphrift.fxtext.annotation import parse_annotation
 from graphrift.fxtext.brackets import CLOSER
-from graphrift.fxtext.draft import Draft
 from graphrift.fxtext.errors import MAX_DEPTH, TOO_DEEP, Unreadable, excerpt
 from graphrift.fxtext.expressions import NAMED_CONSTANTS, NAMESPACES, make_dict, parse_expression, to_argument
 from graphrift.fxtext.graph import Argument, Call, Kind, Ref, Symbol
+from graphrift.fxtext.open_graph import OpenGraph
 
 _NAME = re.compile(r"%(\w+)\s*:")
 _OPERATION = re.compile(
@@ -33,7 +33,7 @@ def is_whole(text: str) -> bool:
     return operation is not None and text.endswith("})" if operation[1].startswith("call") else ("]", ")"))
 
 
-def read_node(draft: Draft, text: str, line: int) -> None:
+def read_node(draft: OpenGraph, text: str, line: int) -> None:
     name, operation = _NAME.match(text), _OPERATION.search(text)
     if not name or not operation:
         raise Unreadable(f"expected '%name : [num_users=N] = kind[target=...]', found {excerpt(text)}")

@@ -10,7 +10,6 @@ import warnings
 from graphrift.fxtext import brackets, graph_form
 from graphrift.fxtext.annotation import DTYPE
 from graphrift.fxtext.code_form import CodeReader
-from graphrift.fxtext.draft import Draft
 from graphrift.fxtext.errors import (
     MAX_DEPTH,
     MAX_SIZE,
@@ -21,6 +20,7 @@ from graphrift.fxtext.errors import (
     excerpt,
 )
 from graphrift.fxtext.graph import FxGraph
+from graphrift.fxtext.open_graph import OpenGraph
 from graphrift.fxtext.paste import Line, clean_lines
 
 # TORCH_LOGS puts a file name before the class.
@@ -77,7 +77,7 @@ def parse_fx_graphs(text: str) -> tuple[FxGraph, ...]:
     raise FxTextError(f"the text is empty or holds only comments; {advice}")
 
 
-def _distinct(streams: list[list[Draft]]) -> tuple[FxGraph, ...]:
+def _distinct(streams: list[list[OpenGraph]]) -> tuple[FxGraph, ...]:
     graphs: list[FxGraph] = []
     seen: set[str] = set()
     for drafts in streams:
@@ -104,13 +104,13 @@ class _Parser:
     def __init__(self, lines: list[Line], any_code_counts: bool) -> None:
         self._lines = lines
         self._next = 0
-        self._graphs: list[Draft] = []
-        self._ancestors: list[Draft] = []
+        self._graphs: list[OpenGraph] = []
+        self._ancestors: list[OpenGraph] = []
         self._title = ""  # from a log's `===== Forward graph 0 =====`, which says more than the class does
         self._class: tuple[str, int] | None = None  # the name and indentation of a class awaiting its graph
         self._any_code_counts = any_code_counts
 
-    def parse(self) -> list[Draft]:
+    def parse(self) -> list[OpenGraph]:
         while line := self._peek():
             if _HEADER.match(line.text) or _GRAPH_NODE.match(line.text) or self._heads_a_graph(line):
                 self._read_graph(line)
@@ -169,7 +169,7 @@ class _Parser:
     def _read_graph(self, first: Line) -> None:
         line = first
         try:
-            draft = self._open_draft(first)
+            draft = self._open_graph(first)
             code = CodeReader(draft)
             if _HEADER.match(first.text) or _FUNCTION.match(first.text):
                 header = self._take_statement()
@@ -189,9 +189,13 @@ class _Parser:
         except Unreadable as cause:
             raise FxTextError(str(cause), line.number) from None
 
-    def _open_draft(self, first: Line) -> Draft:
+    def _open_graph(self, first: Line) -> OpenGraph:
         declared, self._class = self._class, None
-        draft = Draft(declared[0], first.number, declared[1]) if declared else Draft("graph", first.number)
+        draft = (
+            OpenGraph(declared[0], first.number, declared[1])
+            if declared
+            else OpenGraph("graph", first.number)
+        )
         parents = self._ancestors if declared else []
         while parents and not _can_own(parents[-1], draft):
             parents.pop()
@@ -249,7 +253,7 @@ class _Parser:
         raise Unreadable('the quote """ is never closed')
 
 
-def _can_own(parent: Draft, child: Draft) -> bool:
+def _can_own(parent: OpenGraph, child: OpenGraph) -> bool:
     """Where indentation was lost, a graph belongs to the nearest one that uses it and lacks it."""
     if child.name in parent.subgraphs:
         return False

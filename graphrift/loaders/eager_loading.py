@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrift.cases import limits
 from graphrift.cases.case import Feed
-from graphrift.cases.eager import edits
+from graphrift.cases.eager import rebuild
 from graphrift.cases.eager.case import EagerCase, Rows
 from graphrift.cases.eager.graph import DTYPES, Graph
 from graphrift.ir.types import Invalid, TensorType
@@ -97,7 +97,7 @@ def _case(request: Request, graph: Graph, feeds: Sequence[Feed], rows: Rows, wor
         outputs=outputs,
         constants={name: array for name, array in graph.constants.items() if name not in written},
     )
-    graph, feeds = edits.pruned(edits.Draft(graph, [{**feed, **written} for feed in feeds]))
+    graph, feeds = rebuild.pruned(graph, [{**feed, **written} for feed in feeds])
     if written:
         rows = ask(workers, graph, feeds, "outputs")
     return EagerCase(graph, feeds, rows, partial(ask, workers))

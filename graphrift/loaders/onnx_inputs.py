@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from graphrift.cases import limits
 from graphrift.cases.onnx_model import kinds, protos
-from graphrift.cases.onnx_model.draft import Draft
+from graphrift.cases.onnx_model.parts import Parts
 from graphrift.ir.types import Array, TensorType
 from graphrift.loaders.made_inputs import Shapes, Style, elements
 
@@ -25,14 +25,14 @@ def require_small(types: Mapping[str, TensorType], shapes: Shapes) -> None:
 
 
 def make_feed(
-    draft: Draft, types: Mapping[str, TensorType], shapes: Shapes, style: Style, rng: np.random.Generator
+    parts: Parts, types: Mapping[str, TensorType], shapes: Shapes, style: Style, rng: np.random.Generator
 ) -> dict[str, Array]:
     require_small(types, shapes)
     readers = defaultdict(list)
-    for node in protos.walk(draft.nodes):
+    for node in protos.walk(parts.nodes):
         for index, name in enumerate(node.input):
             readers[name].append((node, index))
-    known = {name: array.shape for name, array in draft.constants.items()} | shapes
+    known = {name: array.shape for name, array in parts.constants.items()} | shapes
     feed = {}
     for name, shape in shapes.items():
         dtype = np.dtype(types[name].dtype)

@@ -203,7 +203,7 @@ def _with_another_feed(
     """In the first style that makes every output defined and finite, or else the first that runs."""
     fallback, problems = None, []
     for style in made_inputs.STYLES:
-        feeds = [*(case.feeds if case else ()), onnx_inputs.make_feed(blank.draft, types, shapes, style, rng)]
+        feeds = [*(case.feeds if case else ()), onnx_inputs.make_feed(blank.parts, types, shapes, style, rng)]
         try:
             grown = blank.with_feeds(feeds, case.trace if case else None)
         except TooLarge:

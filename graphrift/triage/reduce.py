@@ -5,8 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from graphrift.cases.case import Case
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.search import Search, Suspect
 from graphrift.triage.signature import error_of
 
 
@@ -31,26 +34,26 @@ class Reduction:
     def __post_init__(self) -> None:
         self._tried = {_key(self.trial)}
 
-    def run(self) -> None:
+    def run(self, enough: Callable[[Trial], bool] = lambda trial: False) -> None:
+        """`enough` is asked once all that remains matters to the bug. A yes skips the cosmetic passes."""
+        search = Search(self.trial.case, self._case_fails, self._suspect)
         try:
             self._drop_options()
-            while self._round() and len(self.trial.case.operations()) > 1:
-                pass
+            search.run(cosmetic=False)
             self._drop_options()
+            if not enough(self.trial):
+                search.run()
         except _OutOfTime:
             return
         self.finished = True
 
-    def _round(self) -> bool:
-        """Each pass for as long as it helps. Returns whether any did, which may have freed an earlier one."""
-        start, step = self.trial, 0
-        while True:
-            suspect = self.verdict.mismatch.tensor if self.verdict.mismatch else None
-            passes = self.trial.case.reductions(suspect)
-            if step >= len(passes):
-                return self.trial is not start
-            if passes[step](self._case_fails) is None:
-                step += 1
+    def _suspect(self) -> Suspect:
+        if (mismatch := self.verdict.mismatch) is None:
+            return Suspect()
+        if mismatch.wrong is None:
+            return Suspect(mismatch.feed, mismatch.tensor)
+        index = np.unravel_index(mismatch.wrong.argmax(), mismatch.wrong.shape)
+        return Suspect(mismatch.feed, mismatch.tensor, list(zip(mismatch.wrong.shape, map(int, index))))
 
     def _drop_options(self) -> None:
         for name in list(self.trial.options):

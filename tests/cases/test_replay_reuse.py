@@ -2,13 +2,13 @@
 
 import pytest
 
-from graphrift.cases import graph_reductions
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
+from graphrift.reduction.search import Search
 
 
 def outcome(make, *arguments):
@@ -21,20 +21,19 @@ def outcome(make, *arguments):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_an_edited_case_equals_one_checked_from_nothing(dialect):
-    compared = reused = 0
-    for seed in range(6):
-        case = GENERATORS["random"].generate(SeededChoices(seed), Target(dialect, 6))
-        for edit in (edit for drafts in graph_reductions.PASSES for edit in drafts(case.draft, 0)):
-            try:
-                draft = edit()
-            except Invalid:
-                continue
-            ours = outcome(case.edited, draft)
-            assert ours == outcome(GraphCase.checked, draft.graph(), draft.feeds, dialect)
-            if not isinstance(ours, str):
-                compared += 1
-                name = (edited := case.edited(draft)).graph.nodes[0].outputs[0]
-                reused += edited.values[name] is case.values.get(name)
-    assert compared > 50
-    assert bool(reused) == (dialect != "torch")
+def test_an_edited_case_equals_one_checked_from_nothing(dialect, monkeypatch):
+    edited, reused = GraphCase.edited, []
+
+    def compared(case, editor):
+        fresh = outcome(GraphCase.checked, editor.graph(), editor.feeds, dialect)
+        assert outcome(edited, case, editor) == fresh
+        name = (result := edited(case, editor)).graph.nodes[0].outputs[0]
+        reused.append(result.values[name] is case.values.get(name))
+        return result
+
+    cases = [GENERATORS["random"].generate(SeededChoices(seed), Target(dialect, 6)) for seed in range(6)]
+    monkeypatch.setattr(GraphCase, "edited", compared)
+    for case in cases:
+        Search(case, lambda candidate: False).run()
+    assert len(reused) > 50
+    assert any(reused) == (dialect != "torch")

@@ -87,7 +87,7 @@ def test_a_view_that_the_caller_makes_reaches_the_model_with_its_strides(workers
         Node("y", "torch.relu", (Ref("view"),)),
     ]
     feeds = [{"x": np.ones((2, 3), "float32")}]
-    draft = samples.Draft(Graph("torch", {"x": ()}, nodes, ["y"]), feeds)
+    draft = samples.FedGraph(Graph("torch", {"x": ()}, nodes, ["y"]), feeds)
     program = varying.varied(draft, SeededChoices(0), target, 0).program()
     strides = Stage("run", "pytorch", "results = [[x.stride() for x in arguments(feeds[0])]]")
     assert workers.run("pytorch", Task(program, [strides], feeds), 60).results[0][0].tolist() == [1, 3]

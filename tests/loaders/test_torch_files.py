@@ -101,7 +101,7 @@ def test_a_faulty_pass_is_reduced_to_its_two_nodes(check_files, transformer, wor
     status, (folder,) = check_files(transformer, "--fx-pass", f"{tmp_path}/faulty.py:swap")
     finding = json.loads((folder / "finding.json").read_text())
     assert (status, finding["symptom"], finding["ops"]) == (1, "wrong-value", ["linear", "gelu"])
-    assert set(read_case(folder).graph.constants) == {"p_block_linear1_weight", "p_block_linear1_bias"}
+    assert set(read_case(folder).graph.constants) == {"p_block_linear1_weight"}
     assert len((folder / "repro.py").read_text()) < 4000
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         runpy.run_path(str(folder / "repro.py"))

@@ -1,19 +1,22 @@
 """A torch or TensorFlow graph with its inputs, as a case."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphrift.cases.case import Case, Fails, Feed, Operation, Results
-from graphrift.cases.eager import edits, kinds, reductions, source
+from graphrift.cases.case import Case, Feed, Operation, Results
+from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, pack, unpack
 from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect, Invalid, require, type_of
+from graphrift.reduction import removal
+from graphrift.reduction.cut import Cut
+from graphrift.reduction.passes import passes
+from graphrift.reduction.search import Passes, first_failing
 
 Rows: TypeAlias = Sequence[Mapping[str, Any]]
 
@@ -44,18 +47,14 @@ class EagerCase:
     def dialect(self) -> Dialect:
         return self.graph.dialect
 
-    def edited(self, draft: edits.Draft) -> "EagerCase":
-        """Raises `Invalid` unless the draft runs."""
-        graph, feeds = edits.pruned(draft)
+    def edited(self, edit: rebuild.FedGraph) -> "EagerCase":
+        """Raises `Invalid` unless the graph runs."""
+        graph, feeds = rebuild.pruned(*edit)
         if self.ask is None or not graph.outputs:
             raise Invalid("there is nothing to evaluate")
         rows = self.ask(graph, feeds, "outputs")
         require(not any(row["/written"] for row in rows), "it writes to a constant")
         return EagerCase(graph, feeds, rows, self.ask)
-
-    @property
-    def draft(self) -> edits.Draft:
-        return edits.Draft(self.graph, self.feeds)
 
     @cached_property
     def values(self) -> Rows:
@@ -122,13 +121,22 @@ class EagerCase:
         """A worker draws all the samples in one go, and they come folded into one."""
         return self._farthest
 
-    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], Case | None]]:
-        return reductions.passes(self, suspect) if self.ask else []
+    @cached_property
+    def whole(self) -> Cut:
+        return rebuild.whole(self.graph, self.feeds)
+
+    def recorded(self, name: str) -> Sequence[Any]:
+        return [row.get(name) for row in self.values]
+
+    def rebuilt(self, cut: Cut) -> "EagerCase":
+        return self.edited(rebuild.rebuilt(self.graph, cut))
+
+    def reductions(self) -> Passes:
+        inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))
+        return passes(deciding=[inside]) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
-        if names := {node.name for node in self.graph.nodes if kinds.name_of(node.op) in ops}:
-            with suppress(Invalid):
-                yield self.edited(edits.removed(self.draft, self.values, names, expose=True))
+        return removal.without(self, ops)
 
     def files(self) -> Mapping[str, bytes]:
         arrays = {

@@ -1,13 +1,13 @@
 """The case. Its answers are those of the `GraphCase` that the edits leave."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from graphrift.cases.case import Case, Fails, Feed, Operation, Results
+from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.fx_edit import script
 from graphrift.cases.fx_edit.calls import Call
 from graphrift.cases.fx_edit.edits import Edit
@@ -18,6 +18,7 @@ from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
 from graphrift.ir.serial import array_from_json, array_to_json
 from graphrift.ir.types import Dialect, Invalid, TensorType, require
+from graphrift.reduction.search import Passes, Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,24 +81,10 @@ class FxEditCase:
             for tensors, feed in zip(results, self.feeds)
         ]
 
-    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], Case | None]]:
-        def plain(fails: Fails) -> Case | None:
-            """A compiler's bug that needs no edit is reduced, and recognized, like any other."""
-            return self.result if fails(self.result) else None
-
-        def first_failing(candidates: Pass, fails: Fails) -> Case | None:
-            return next(filter(fails, self._valid(candidates(self.start, self.edits))), None)
-
-        return [plain, *(partial(first_failing, candidates) for candidates in PASSES), self._smaller_data]
-
-    def _smaller_data(self, fails: Fails) -> Case | None:
-        for size in (1, 2):
-            start, feed = shrunk(self.start, self.feeds[0], size)
-            with suppress(Invalid):
-                case = FxEditCase.checked(start, self.edits, [feed])
-                if start.inputs != self.start.inputs and fails(case):
-                    return case
-        return None
+    def reductions(self) -> Passes:
+        return Passes(
+            [_without_edits, *(partial(_first_failing, one) for one in PASSES)], (), [_smaller_data]
+        )
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
         others = [edit for edit in self.edits if f"fx.{edit.kind}" not in ops]
@@ -138,6 +125,27 @@ class FxEditCase:
         edits = [Edit(edit["kind"], tuple(edit["nodes"]), _calls(edit["calls"])) for edit in form["edits"]]
         feeds = [{name: array_from_json(array) for name, array in feed.items()} for feed in form["feeds"]]
         return cls.checked(start, edits, feeds)
+
+
+def _without_edits(search: Search) -> None:
+    """A compiler's bug that needs no edit is reduced, and recognized, like any other."""
+    search.fails(search.case.result)
+
+
+def _first_failing(candidates: Pass, search: Search) -> None:
+    case = search.case
+    any(map(search.fails, case._valid(candidates(case.start, case.edits))))
+
+
+def _smaller_data(search: Search) -> None:
+    case = search.case
+    for size in (1, 2):
+        start, feed = shrunk(case.start, case.feeds[0], size)
+        with suppress(Invalid):
+            if start.inputs != case.start.inputs and search.fails(
+                FxEditCase.checked(start, case.edits, [feed])
+            ):
+                return
 
 
 def _calls(forms: Sequence[dict[str, Any]]) -> tuple[Call, ...]:

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,18 +11,22 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, SequenceProto, numpy_helper
 
-from graphrift.cases.case import Case, Fails, Feed, Operation, Results
+from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.noise import Noise
-from graphrift.cases.onnx_model import edits, evaluate, reductions
+from graphrift.cases.onnx_model import evaluate, rebuild
 from graphrift.cases.onnx_model.control import trips_up_to
-from graphrift.cases.onnx_model.draft import Draft
 from graphrift.cases.onnx_model.envelope import affordable_samples, envelope
 from graphrift.cases.onnx_model.kernels import StandIn
+from graphrift.cases.onnx_model.parts import Parts
 from graphrift.cases.onnx_model.plan import Step, plan_steps
 from graphrift.cases.onnx_model.program import binary_program, text_program
-from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid, walk
+from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect, Invalid, is_float, type_of
+from graphrift.reduction import removal
+from graphrift.reduction.cut import Cut, attempt
+from graphrift.reduction.passes import passes
+from graphrift.reduction.search import Passes, Search, first_failing
 
 STORED_SAMPLES = 32
 SHORT_LOOP = 40
@@ -53,17 +57,17 @@ class OnnxCase:
         return "onnx.reference" if self.outputs is None else None
 
     @cached_property
-    def draft(self) -> Draft:
-        return Draft.of(self.model, self.feeds)
+    def parts(self) -> Parts:
+        return Parts.of(self.model, self.feeds)
 
     @cached_property
     def steps(self) -> Sequence[Step]:
-        return plan_steps(self.draft.nodes, self.draft.header)
+        return plan_steps(self.parts.nodes, self.parts.header)
 
     @cached_property
     def trace(self) -> evaluate.Trace:
         """Raises `Invalid` if some node cannot be run on these feeds."""
-        return evaluate.trace(self.steps, self.draft.constants, self.feeds, self.stand_in)
+        return evaluate.trace(self.steps, self.parts.constants, self.feeds, self.stand_in)
 
     @cached_property
     def _evaluable(self) -> bool:
@@ -79,38 +83,42 @@ class OnnxCase:
         """Many edits make a loop endless. Where the model's own loops are short, that is soon plain."""
         if any(node.op_type == "Loop" for node in every_node(self.model)):
             with suppress(Invalid), trips_up_to(SHORT_LOOP):
-                evaluate.trace(self.steps, self.draft.constants, self.feeds, self.stand_in)
+                evaluate.trace(self.steps, self.parts.constants, self.feeds, self.stand_in)
                 return SHORT_LOOP
         return None
 
-    def edited(self, draft: Draft, *, verbatim: bool | None = None) -> "OnnxCase":
-        """Raises `Invalid` unless the draft can be evaluated and passes the full checker."""
-        draft = draft.pruned()
-        steps = plan_steps(draft.nodes, draft.header)
+    def edited(self, parts: Parts, *, verbatim: bool | None = None) -> "OnnxCase":
+        """Raises `Invalid` unless the parts can be evaluated and pass the full checker."""
+        parts = parts.pruned()
+        steps = plan_steps(parts.nodes, parts.header)
         with trips_up_to(self._trips_in_edits):
-            trace = evaluate.trace(steps, draft.constants, draft.feeds, self.stand_in, self.trace)
-        model = draft.model(trace.values)
+            trace = evaluate.trace(steps, parts.constants, parts.feeds, self.stand_in, self.trace)
+        model = parts.model(trace.values)
         require_valid(model)
         verbatim = self.verbatim if verbatim is None else verbatim
-        case = OnnxCase(model, draft.feeds, stand_in=self.stand_in, verbatim=verbatim)
+        case = OnnxCase(model, parts.feeds, stand_in=self.stand_in, verbatim=verbatim)
         # The same arrays, so that the next edit finds what has been computed from them.
         edge = {value.name: value for value in (*model.graph.output, *model.graph.input)}
-        vars(case).update(draft=replace(draft, declared={**draft.declared, **edge}), steps=steps, trace=trace)
+        vars(case).update(parts=replace(parts, declared={**parts.declared, **edge}), steps=steps, trace=trace)
         return case
 
     def with_feeds(self, feeds: Sequence[Feed], earlier: evaluate.Trace | None = None) -> "OnnxCase":
         """The same model, evaluated on other inputs. Raises `Invalid` if it cannot be."""
         case = OnnxCase(self.model, feeds, stand_in=self.stand_in, verbatim=self.verbatim)
-        trace = evaluate.trace(self.steps, self.draft.constants, feeds, self.stand_in, earlier)
-        draft = replace(self.draft, feeds=feeds)
-        vars(case).update(draft=draft, steps=self.steps, trace=trace, _program=self._program)
+        trace = evaluate.trace(self.steps, self.parts.constants, feeds, self.stand_in, earlier)
+        parts = replace(self.parts, feeds=feeds)
+        vars(case).update(parts=parts, steps=self.steps, trace=trace, _program=self._program)
         return case
 
     def single_nodes(self) -> Iterator["OnnxCase"]:
         """Each node of the main graph on its own, with the operands that it had."""
-        for node in self.draft.nodes:
-            with suppress(Invalid):
-                yield self.edited(edits.alone(self.draft, self.trace, node))
+        for node in self.whole.nodes:
+            operands = {name: self.recorded(name) for name in node.reads if name not in self.parts.constants}
+            if not any(array is None for arrays in operands.values() for array in arrays):
+                feeds = [{name: operands[name][i] for name in operands} for i in range(len(self.feeds))]
+                nodes = [self.parts.nodes[node.place]]
+                with suppress(Invalid):
+                    yield self.edited(replace(self.parts, nodes=nodes, feeds=feeds, outputs=node.results))
 
     @cached_property
     def _operations(self) -> Sequence[Operation]:
@@ -128,10 +136,10 @@ class OnnxCase:
 
     def value_types(self) -> Mapping[str, str]:
         constants = {
-            *self.draft.constants,
-            *(n.output[0] for n in self.draft.nodes if n.op_type == "Constant"),
+            *self.parts.constants,
+            *(n.output[0] for n in self.parts.nodes if n.op_type == "Constant"),
         }
-        arrays = {**self.draft.constants, **self.feeds[0]}
+        arrays = {**self.parts.constants, **self.feeds[0]}
         if self._evaluable:
             arrays = {name: value.data for name, value in self.trace.values[0].items() if value.is_tensor}
         return {name: f"{'const ' * (name in constants)}{type_of(array)}" for name, array in arrays.items()}
@@ -177,7 +185,7 @@ class OnnxCase:
         rows = []
         for index, feed in enumerate(self.feeds):
             scope = evaluate.sample(
-                self.steps, {**self.draft.constants, **feed}, self.trace, self.stand_in, noise
+                self.steps, {**self.parts.constants, **feed}, self.trace, self.stand_in, noise
             )
             results = (scope[name].result() for name in self.output_names())
             row = list(map(_sampled, results, self._expected[index]))
@@ -187,15 +195,26 @@ class OnnxCase:
             rows.append([*row, *feed.values()])
         return rows
 
-    def reductions(self, suspect: int | None) -> Sequence[Callable[[Fails], Case | None]]:
-        return reductions.passes(self, suspect) if self._evaluable else []
+    @cached_property
+    def whole(self) -> Cut:
+        return rebuild.whole(self.parts)
+
+    def recorded(self, name: str) -> Sequence[Any]:
+        return [
+            scope[name].data if name in scope and scope[name].is_tensor else None
+            for scope in self.trace.values
+        ]
+
+    def rebuilt(self, cut: Cut) -> "OnnxCase":
+        return self.edited(rebuild.rebuilt(self.parts, cut))
+
+    def reductions(self) -> Passes:
+        inline = first_failing(lambda case: rebuild.without_functions(case.parts, case.model))
+        bodies = first_failing(lambda case: rebuild.simpler_bodies(case.parts, case.trace))
+        return passes([inline, bodies], [_as_initializers], [_readable]) if self._evaluable else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
-        nodes = enumerate(self.draft.nodes)
-        indices = {index for index, node in nodes if any(op_name(n.op_type) in ops for n in walk([node]))}
-        if indices and self._evaluable:
-            with suppress(Invalid):
-                yield self.edited(edits.removed(self.draft, self.trace, indices, expose=True))
+        return removal.without(self, ops) if self._evaluable else iter(())
 
     def files(self) -> Mapping[str, bytes]:
         """Answers that came from elsewhere are stored too, since loading has nothing to get them from."""
@@ -226,6 +245,23 @@ class OnnxCase:
             for name in ("case.outputs.npz", "case.spread.npz")
         )
         return cls(model, feeds, outputs, verbatim=json.loads(files["case.json"])["verbatim"], spread=spread)
+
+
+def _as_initializers(search: Search) -> None:
+    """Constant nodes hide their values from the other passes."""
+    constants = [node for node in search.case.whole.nodes if node.minor]
+    attempt(search, [removal.removed(search.case, constants, expose=False)], "as initializers")
+
+
+def _readable(search: Search) -> None:
+    """As text if the failure survives that, and without what only clutters it."""
+    case = search.case
+    with suppress(Invalid):
+        for parts in (rebuild.tidied(case.parts), *[case.parts] * case.verbatim):
+            if (text := case.edited(parts, verbatim=False)).program() != case.program() and search.fails(
+                text
+            ):
+                return
 
 
 def _sampled(array: Array | None, expected: Array | None) -> Array | None:

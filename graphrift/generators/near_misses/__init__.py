@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from graphrift.cases.generated import GraphCase
-from graphrift.cases.graph_edits import Draft
+from graphrift.cases.graph_edits import GraphEditor
 from graphrift.generators.builder import Target, kernels
 from graphrift.generators.near_misses.spot import MUTATIONS, Mutation, Spot
 from graphrift.ir.graph import Node
@@ -49,17 +49,17 @@ def mutated(
 
 def _strike(
     case: GraphCase, mutation: Mutation, nodes: Sequence[Node], draw: Choices, target: Target
-) -> Draft:
+) -> GraphEditor:
     """At any node that it applies to, so that a long pattern's few attributes are not seldom hit."""
     for node in draw.sample(nodes, min(len(nodes), MOST_SPOTS)):
-        spot = Spot(case.draft(), node, draw, target)
+        spot = Spot(case.editor(), node, draw, target)
         with suppress(Invalid):
             mutation(spot)
             return spot.draft
     raise Invalid("the mutation applies nowhere")
 
 
-def _accepted(case: GraphCase, draft: Draft, target: Target) -> GraphCase:
+def _accepted(case: GraphCase, draft: GraphEditor, target: Target) -> GraphCase:
     """A change of attribute that the sizes forbid is tried again on equal sizes. Those are the very graphs
     on which a rewrite that overlooks the attribute still gives a valid model."""
     try:
@@ -77,7 +77,7 @@ def _accepted(case: GraphCase, draft: Draft, target: Target) -> GraphCase:
         return _checked(case, draft, target)
 
 
-def _checked(case: GraphCase, draft: Draft, target: Target) -> GraphCase:
+def _checked(case: GraphCase, draft: GraphEditor, target: Target) -> GraphCase:
     mutant = case.edited(draft)
     require(_content(mutant) != _content(case), "nothing changes")
     require(target.avoid.isdisjoint(kernels(mutant.graph)), "the route refuses it")

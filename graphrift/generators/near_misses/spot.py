@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.cases.graph_edits import Draft
+from graphrift.cases.graph_edits import GraphEditor
 from graphrift.generators.builder import Target
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import require
@@ -17,7 +17,7 @@ from graphrift.ops.choices import Choices
 class Spot:
     """Where a mutation strikes."""
 
-    draft: Draft
+    draft: GraphEditor
     node: Node
     draw: Choices
     target: Target

@@ -9,8 +9,8 @@ import numpy as np
 
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.case import Rows
-from graphrift.cases.eager.edits import Draft
 from graphrift.cases.eager.graph import DTYPES, Node
+from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.generators.torch_databases.samples import Catalogue
 from graphrift.ir.types import Array, dtype_of, is_float, require
@@ -42,7 +42,7 @@ class Context:
 
 
 class Editor:
-    def __init__(self, context: Context, draft: Draft, values: Rows) -> None:
+    def __init__(self, context: Context, draft: FedGraph, values: Rows) -> None:
         self.draw, self.rng, self.catalogue = context.draw, context.rng, context.catalogue
         self.may_be_symbolic = context.may_be_symbolic
         self._focus, self._graph = context.focus, draft.graph
@@ -52,10 +52,10 @@ class Editor:
         self._values = [dict(row) for row in values]
         self._taken = {*self.feeds[0], *self.constants, *(node.name for node in self.nodes)}
 
-    def draft(self) -> Draft:
+    def draft(self) -> FedGraph:
         inputs = {name: _varying_axes([feed[name] for feed in self.feeds]) for name in self.feeds[0]}
         changes: dict[str, Any] = {"nodes": self.nodes, "outputs": self.outputs, "constants": self.constants}
-        return Draft(replace(self._graph, inputs=inputs, **changes), self.feeds)
+        return FedGraph(replace(self._graph, inputs=inputs, **changes), self.feeds)
 
     # Looking
 

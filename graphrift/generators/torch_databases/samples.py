@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from graphrift.cases.eager.case import Ask
-from graphrift.cases.eager.edits import Draft, pruned
 from graphrift.cases.eager.graph import Graph, unpack
+from graphrift.cases.eager.rebuild import FedGraph, pruned
 from graphrift.emit.program import Program
 from graphrift.errors import HarnessError
 from graphrift.ir.types import Invalid
@@ -73,15 +73,15 @@ def call_name(entry: Entry) -> str:
     return next((part for part in parts if part not in spaces), last)
 
 
-def sample(workers: Workers, entry: Entry, dtype: str, seed: int, *, training: bool) -> Draft:
+def sample(workers: Workers, entry: Entry, dtype: str, seed: int, *, training: bool) -> FedGraph:
     """Raises `Invalid` with the reason if no sample can be written as a graph."""
     return draft_of(_ask(workers, f"sample({entry.name!a}, {dtype!a}, {seed}, {training})"))
 
 
-def draft_of(row: Mapping[str, Any]) -> Draft:
+def draft_of(row: Mapping[str, Any]) -> FedGraph:
     """The reverse of `torch_recording.as_row`."""
     files = {name: array.tobytes() for name, array in row.items()}
-    return pruned(Draft(Graph.load(files), [unpack(files["feed"])]))
+    return pruned(Graph.load(files), [unpack(files["feed"])])
 
 
 def asker(workers: Workers) -> Ask:

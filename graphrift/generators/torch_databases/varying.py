@@ -7,8 +7,8 @@ import numpy as np
 
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.case import Ask, EagerCase, Rows
-from graphrift.cases.eager.edits import Draft, pruned
 from graphrift.cases.eager.graph import Graph
+from graphrift.cases.eager.rebuild import FedGraph, pruned
 from graphrift.fxtext.graph import Ref
 from graphrift.generators.builder import Target
 from graphrift.generators.torch_databases import arguments, layouts, neighbours, operands, samples
@@ -35,7 +35,7 @@ _OVERLAPPING = (
 )
 
 
-def varied(draft: Draft, draw: Choices, target: Target, variations: int) -> EagerCase:
+def varied(draft: FedGraph, draw: Choices, target: Target, variations: int) -> EagerCase:
     """Raises `Invalid` if the draft does not run. It may come back with fewer variations, or none."""
     assert target.workers
     ask = samples.asker(target.workers)
@@ -50,7 +50,7 @@ def varied(draft: Draft, draw: Choices, target: Target, variations: int) -> Eage
         editor = Editor(context, draft, values)
         with suppress(Invalid), np.errstate(all="ignore"):
             draw.weighted(list(VARIATIONS), list(VARIATIONS.values()))(editor)
-            candidate = pruned(editor.draft())
+            candidate = pruned(*editor.draft())
             require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
             require(not _writes_overlap(candidate.graph), "it may write one element twice")
             draft, values, variations = candidate, _values(ask, candidate), variations - 1
@@ -62,7 +62,7 @@ def varied(draft: Draft, draw: Choices, target: Target, variations: int) -> Eage
 def near_miss(case: EagerCase, draw: Choices, target: Target) -> EagerCase:
     """The case itself if no variation applies to it."""
     with suppress(Invalid):
-        other = varied(case.draft, draw, target, draw.choice((1, 1, 2)))
+        other = varied(FedGraph(case.graph, case.feeds), draw, target, draw.choice((1, 1, 2)))
         return case if (other.graph.nodes, str(other.feeds)) == (case.graph.nodes, str(case.feeds)) else other
     return case
 
@@ -71,7 +71,7 @@ def _size(graph: Graph) -> int:
     return sum(kinds.counts(node) and not node.outside for node in graph.nodes)
 
 
-def _values(ask: Ask, draft: Draft) -> Rows:
+def _values(ask: Ask, draft: FedGraph) -> Rows:
     rows = ask(draft.graph, draft.feeds, "values")
     sizes = (prod(value.shape) for row in rows for value in row.values() if isinstance(value, np.ndarray))
     require(max(sizes, default=0) <= MOST_ELEMENTS, "it computes too much")

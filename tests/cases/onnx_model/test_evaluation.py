@@ -157,7 +157,7 @@ def test_given_outputs_need_no_evaluation(onnx_case):
     given = np.array([5, 6], np.float32)
     case = onnx_case("g (float[2] x) => (float[2] y) { y = my.Unknown(x) }", outputs=[[given]], x=[0, 1])
     assert Reference(case).compare([[given + 1, case.feeds[0]["x"]]]).mismatch.symptom == "wrong-value"
-    assert not case.reductions(0)
+    assert not any(case.reductions())
 
 
 def test_size_that_comes_about_at_run_time_is_refused(onnx_case):

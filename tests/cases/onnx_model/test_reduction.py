@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 from graphrift.cases.onnx_model import OnnxCase, protos
 from graphrift.cases.stored import load_case
+from graphrift.reduction.search import Search
 
 
 def reduced(case, fails):
@@ -15,18 +16,14 @@ def reduced(case, fails):
 
     def judge(candidate):
         onnx.checker.check_model(candidate.model, full_check=True)
-        key = (candidate.model.SerializeToString(), len(candidate.feeds), candidate.verbatim)
+        key = (candidate.model.SerializeToString(), str(candidate.feeds), candidate.verbatim)
         new = key not in tried
         tried.add(key)
         return new and fails(candidate)
 
-    while True:
-        start, step = case, 0
-        while step < len(case.reductions(None)):
-            smaller = case.reductions(None)[step](judge)
-            case, step = smaller or case, step + (smaller is None)
-        if case is start:
-            return case, len(tried)
+    search = Search(case, judge)
+    search.run()
+    return search.case, len(tried)
 
 
 def ops(case):
@@ -63,7 +60,7 @@ def test_candidates_grow_with_the_logarithm_of_the_model(onnx_case):
 
 def test_cut_feeds_the_values_that_were_computed(onnx_case):
     case = onnx_case("g (float[2] x) => (float[2] y) { a = Exp(x)  b = Sin(a)  y = Neg(b) }", x=[0, 1])
-    small, _ = reduced(case, lambda c: "sin" in ops(c))
+    small, _ = reduced(case, lambda c: "sin" in ops(c) and str(c.recorded("a")) == str(case.recorded("a")))
     assert ops(small) == ["sin"]
     np.testing.assert_allclose(small.feeds[0]["a"], [1, np.e], 1e-6)
 
@@ -102,7 +99,7 @@ def test_symbolic_size_stays_only_if_it_matters(onnx_case):
     def shape(case):
         return protos.declared_type(case.model.graph.input[0]).shape
 
-    assert shape(reduced(case, lambda c: "sin" in ops(c))[0]) == (2,)
+    assert shape(reduced(case, lambda c: "sin" in ops(c))[0]) == (1,)
     small, _ = reduced(case, lambda c: "sin" in ops(c) and shape(c) == ("N",))
     assert (ops(small), len(small.feeds)) == (["sin"], 1)
 
@@ -120,7 +117,7 @@ def layers():
 
 def test_result_is_text_and_carries_only_the_weights_that_it_needs(layers, tmp_path):
     assert list(layers.program().files) == ["model.onnx"]
-    small, _ = reduced(layers, lambda c: "gemm" in ops(c) and c.draft.constants["w"].shape == (40, 40))
+    small, _ = reduced(layers, lambda c: "gemm" in ops(c) and c.parts.constants["w"].shape == (40, 40))
     program = small.program()
     assert "y = Gemm (h, w)" in program.source
     assert {name: len(content) for name, content in program.files.items()} == {"weights.bin": 40 * 40 * 4}
@@ -130,7 +127,7 @@ def test_result_is_text_and_carries_only_the_weights_that_it_needs(layers, tmp_p
 
 def test_tensors_shrink(layers):
     small, _ = reduced(layers, lambda c: "gemm" in ops(c))
-    assert (small.draft.constants["w"].shape, small.program().files) == ((2, 2), {})
+    assert (small.parts.constants["w"].shape, small.program().files) == ((1, 1), {})
 
 
 def test_failure_that_needs_the_binary_form_keeps_it(layers):

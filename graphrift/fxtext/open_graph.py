@@ -9,7 +9,7 @@ from graphrift.fxtext.graph import Argument, Call, FxGraph, FxNode
 
 
 @dataclass
-class Draft:
+class OpenGraph:
     name: str
     line: int
     indent: int = 0
@@ -17,7 +17,7 @@ class Draft:
     nodes: list[FxNode] = field(default_factory=list)
     output: FxNode | None = None
     elided: bool = False
-    subgraphs: dict[str, Draft] = field(default_factory=dict)
+    subgraphs: dict[str, OpenGraph] = field(default_factory=dict)
     scope: dict[str, str] = field(default_factory=dict)  # a name in the text -> the name of its node
     members: set[str] = field(default_factory=set)  # the attributes of `self` that nodes use
     _undefined: dict[str, None] = field(default_factory=dict)

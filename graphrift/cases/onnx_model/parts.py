@@ -1,4 +1,4 @@
-"""A model in pieces, for editing. Pieces are shared between drafts and never changed."""
+"""A model in pieces, for editing. Pieces are shared between variants and never changed."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from graphrift.cases.onnx_model.protos import (
     copy,
     declaration,
     declared_type,
+    is_numeric,
     needed,
-    reads,
     walk,
 )
 from graphrift.cases.onnx_model.values import Value
@@ -23,7 +23,7 @@ SEPARATE_INITIALIZERS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class Parts:
     header: ModelProto
     """The model without the contents of its graph."""
     nodes: Sequence[NodeProto]
@@ -31,14 +31,14 @@ class Draft:
     feeds: Sequence[Feed]
     outputs: Sequence[str]
     declared: Mapping[str, ValueInfoProto]
-    """An input or output that is not among these is declared as its values turn out."""
+    """An input or output that none of these fits is declared as its values turn out."""
     stored: Mapping[str, TensorProto]
     """Constants as the model stored them, which an optimizer may be sensitive to."""
     overridable: Collection[str] = ()
     """Constants that are inputs too."""
 
     @classmethod
-    def of(cls, model: ModelProto, feeds: Sequence[Feed]) -> "Draft":
+    def of(cls, model: ModelProto, feeds: Sequence[Feed]) -> "Parts":
         graph = model.graph
         header = ModelProto(
             **{field.name: value for field, value in model.ListFields() if field.name != "graph"}
@@ -56,15 +56,7 @@ class Draft:
             {value.name for value in graph.input if value.name in constants},
         )
 
-    def varying(self) -> set[str]:
-        """The values that depend on an input."""
-        names = set(self.feeds[0])
-        for node in self.nodes:
-            if not names.isdisjoint(reads(node)):
-                names.update(node.output)
-        return names
-
-    def pruned(self) -> "Draft":
+    def pruned(self) -> "Parts":
         """Without what no output depends on."""
         produced = {name for node in self.nodes for name in node.output if name}
         outputs = [name for name in dict.fromkeys(self.outputs) if name in produced]
@@ -81,7 +73,7 @@ class Draft:
         )
 
     def model(self, values: Sequence[Mapping[str, Value]]) -> ModelProto:
-        """`values` are those of this draft under each feed."""
+        """`values` are its own under each feed."""
         symbols = {
             tuple(feed[name].shape[axis] for feed in self.feeds): dim
             for name in self.feeds[0]
@@ -93,8 +85,11 @@ class Draft:
         def dimension(sizes: tuple[int, ...]) -> Dim:
             return sizes[0] if len(set(sizes)) == 1 else symbols.get(sizes, "_".join(map(str, ("n", *sizes))))
 
+        def fits(name: str) -> bool:
+            return name in self.declared and all(_fits(self.declared[name], scope[name]) for scope in values)
+
         def declare(name: str) -> ValueInfoProto:
-            if name in self.declared and self.declared[name].type.tensor_type.HasField("shape"):
+            if fits(name) and self.declared[name].type.tensor_type.HasField("shape"):
                 return self.declared[name]
             require(all(scope[name].is_tensor for scope in values), f"{name} is not a numeric tensor")
             arrays = [scope[name].data for scope in values]
@@ -112,8 +107,18 @@ class Draft:
             tensor = self.stored[name] if name in self.stored else numpy_helper.from_array(array, name)
             graph.initializer.add().CopyFrom(tensor)
         inner = (name for node in self.nodes for name in node.output if name not in self.outputs)
-        graph.value_info.extend(self.declared[name] for name in inner if name in self.declared)
+        graph.value_info.extend(self.declared[name] for name in inner if fits(name))
         return model
+
+
+def _fits(declared: ValueInfoProto, value: Value) -> bool:
+    if not (is_numeric(declared) and value.is_tensor):
+        return True
+    (dtype, shape), array = declared_type(declared), value.data
+    sizes = len(shape) == array.ndim and all(
+        a == b or not isinstance(a, int) for a, b in zip(shape, array.shape)
+    )
+    return dtype == array.dtype.name and (sizes or not declared.type.tensor_type.HasField("shape"))
 
 
 def _without_idle_functions(header: ModelProto, nodes: Iterable[NodeProto]) -> ModelProto:

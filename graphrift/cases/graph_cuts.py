@@ -1,0 +1,128 @@
+"""A generated graph as a cut and back, and the edits that only its format has."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from graphrift.cases.case import Feed
+from graphrift.cases.graph_edits import GraphEditor
+from graphrift.ir.graph import Graph, Node
+from graphrift.ir.types import TensorType, dtype_of, require, type_of
+from graphrift.ops import REGISTRY, Alias
+from graphrift.reduction import cut as cuts
+from graphrift.reduction.search import all_then_each
+
+Ideas: TypeAlias = Iterator[tuple[Hashable, GraphEditor]]
+
+_USUAL: dict[str, Any] = {"outside": False, "spelling": 0}
+
+
+def whole(graph: Graph, feeds: Sequence[Feed]) -> cuts.Cut:
+    nodes = [
+        cuts.Node(
+            place,
+            node.op,
+            [name for name in node.inputs if name],
+            node.outputs,
+            [key for key in node.attrs if key in REGISTRY[node.op].defaults],
+            {inner.op for body in node.bodies().values() for inner in body.walk()},
+            REGISTRY[node.op].alias is Alias.WRITES,
+            arity=len(node.inputs),
+        )
+        for place, node in enumerate(graph.nodes)
+    ]
+    symbols = {
+        name: {axis: dim for axis, dim in enumerate(type_.shape, -type_.rank) if isinstance(dim, str)}
+        for name, type_ in graph.types.items()
+    }
+    return cuts.Cut(nodes, graph.outputs, feeds, graph.constants, symbols)
+
+
+def rebuilt(editor: GraphEditor, cut: cuts.Cut) -> GraphEditor:
+    before = editor.nodes
+    editor.nodes = [_changed(before[node.place], node) for node in cut.nodes]
+    gone = set(range(len(before))) - {node.place for node in cut.nodes}
+    editor.feeds, editor.constants = [dict(feed) for feed in cut.feeds], dict(cut.constants)
+    editor.types |= {name: type_of(array) for name, array in cut.constants.items()}
+    for name, array in cut.feeds[0].items():
+        editor.types[name] = TensorType(dtype_of(array), cut.shape(name))
+        if dtype_of(array) == "bfloat16":
+            editor.feed_through_cast(name, [feed.pop(name) for feed in editor.feeds], cut.shape(name))
+    for old_name, new_name in cut.aliases.items():
+        editor.reroute(old_name, new_name)
+    for old, new in cut.sizes.items():
+        editor.respell(old, new)
+    editor.expose(cut.outputs)
+    # bfloat16 enters and leaves a graph through casts, so cutting one of those only puts another there.
+    only_casts = gone and all(before[place].op == "cast" for place in gone)
+    require(not only_casts or len(editor.nodes) < len(before), "nothing goes")
+    return editor
+
+
+def _changed(node: Node, change: cuts.Node) -> Node:
+    op, inputs = change.usual or node.op, node.inputs[change.operands]
+    kept = set(REGISTRY[op].defaults if change.usual else node.attrs) - set(change.omitted)
+    attrs = {key: value for key, value in node.attrs.items() if key in kept}
+    if (op, inputs, len(attrs)) == (node.op, node.inputs, len(node.attrs)):
+        return node  # The same object, so that its values are not computed again.
+    return replace(node, op=op, inputs=inputs, attrs=attrs, spelling=0 if change.usual else node.spelling)
+
+
+def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
+    """A branch, or one trip of a loop, in the place of its control flow. Or a body with a node less."""
+    bodies = [(node, key, body) for node in fresh().nodes for key, body in node.bodies().items()]
+    for node, key, body in bodies:
+        yield (node.outputs, key), _inlined(fresh(), node, body)
+    for node, key, body in bodies:
+        for inner in body.nodes:
+            for source in filter(None, inner.inputs):
+                if len(inner.outputs) == 1 and body.types[source] == body.types[inner.outputs[0]]:
+                    thin = GraphEditor(body, [dict.fromkeys(body.inputs, np.zeros(0))], {})
+                    thin.nodes.remove(inner)
+                    if len(thin.reroute(inner.outputs[0], source).outputs) == len(body.outputs):
+                        graph = replace(thin.graph(), inputs=body.inputs, types=body.types)
+                        edited = fresh().change(node, attrs={**node.attrs, key: graph})
+                        yield (node.outputs, key, inner.outputs, source), edited
+
+
+def _inlined(editor: GraphEditor, node: Node, body: Graph) -> GraphEditor:
+    place = editor.nodes.index(node)
+    editor.nodes[place : place + 1] = body.nodes
+    editor.types |= body.types
+    editor.constants |= body.constants
+    # A body's last inputs are the node's last operands. One before those is a counter.
+    operands = dict(zip(reversed(body.inputs), reversed(node.inputs)))
+    for name in body.inputs:
+        if operand := operands.get(name):
+            editor.reroute(name, operand)
+        else:
+            editor.set_constant(name, np.array(node.attrs.get("start", 0), body.types[name].dtype))
+    counters = node.outputs[len(body.outputs) :]
+    editor.outputs = [name for name in editor.outputs if name not in counters] or [node.outputs[0]]
+    for result, inner in zip(node.outputs, body.outputs):
+        editor.reroute(result, operands.get(inner) or inner)
+    return editor
+
+
+def usual_style(fresh: Callable[[], GraphEditor]) -> Ideas:
+    editor = fresh()
+    unusual = [(node.outputs, key) for node in editor.nodes for key in _USUAL if getattr(node, key)]
+    for some in all_then_each([*editor.style, *unusual]):
+        plain = fresh().with_style(**{key: None for key in editor.style if key in some})
+        plain.nodes = [
+            replace(node, **{key: _USUAL[key] for key in _USUAL if (node.outputs, key) in some})
+            for node in plain.nodes
+        ]
+        yield ("style", *some), plain
+
+
+def without_bfloat16(editor: GraphEditor) -> Ideas:
+    """It lives between casts, where a change of the inputs' dtype does not reach."""
+    if nodes := [node for node in editor.nodes if any(value == "bfloat16" for value in node.attrs.values())]:
+        for node in nodes:
+            editor.change(node, attrs={k: "float32" if v == "bfloat16" else v for k, v in node.attrs.items()})
+        for name in [name for name in editor.constants if editor.types[name].dtype == "bfloat16"]:
+            editor.set_constant(name, editor.constants[name].astype(np.float32))
+        yield "without bfloat16", editor

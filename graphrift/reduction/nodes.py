@@ -1,0 +1,155 @@
+"""The passes that leave fewer outputs and nodes, and plainer ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from graphrift.ir.types import is_float
+from graphrift.ops import REGISTRY
+from graphrift.reduction.cut import Cut, Dataflow, Node, attempt
+from graphrift.reduction.hard_values import hard_values
+from graphrift.reduction.removal import bypassed, removed, stand_ins
+from graphrift.reduction.search import Search, all_then_each, fewest
+
+
+def _attempt(search: Search, cut: Cut | None, case: Dataflow | None = None) -> bool:
+    return cut is not None and attempt(search, [cut], cut.pruned().skeleton, case)
+
+
+def _operations(cut: Cut) -> list[Node]:
+    return [node for node in cut.nodes if not node.minor]
+
+
+def fewer_outputs(search: Search) -> None:
+    """The wrong one alone, or else without some."""
+
+    def keep(outputs: Sequence[str]) -> bool:
+        whole = search.case.whole
+        cut = replace(whole, outputs=outputs).pruned()
+        return (len(outputs), len(cut.nodes)) != (len(whole.outputs), len(whole.nodes)) and _attempt(
+            search, cut
+        )
+
+    outputs, wrong = search.case.whole.outputs, search.suspect().output
+    if wrong is not None and keep(outputs[wrong : wrong + 1]):
+        return
+    if len(outputs) == 1:
+        keep(outputs)
+    search.sweep(
+        lambda: search.case.whole.outputs,
+        lambda gone: keep([name for name in search.case.whole.outputs if name not in gone]),
+    )
+
+
+def fewer_effects(search: Search) -> None:
+    """Each write or check that nothing reads holds on to all that leads to it."""
+    whole = search.case.whole
+    read = {*whole.outputs, *(name for node in whole.nodes for name in node.reads)}
+    if unread := [node for node in whole.nodes if node.effect and read.isdisjoint(node.results)]:
+        _attempt(search, removed(search.case, unread, expose=False))
+
+
+def bisect(search: Search) -> None:
+    """The first nodes that suffice, and of those the nearest to the failure. Nodes that compute constants
+    are not counted: they go when nothing reads them."""
+
+    def counted(cut: Cut) -> list[Node]:
+        varying = cut.varying()
+        return [node for node in _operations(cut) if not varying.isdisjoint(node.results)]
+
+    case, order = search.case, counted(search.case.whole)
+    if (marks := {("bisected", node.results) for node in order}) <= search.tried:
+        return
+    search.tried |= marks
+
+    def first_suffice(count: int) -> bool:
+        return _attempt(search, removed(case, order[count:]), case)
+
+    fewest(len(order), first_suffice)
+    fewer_outputs(search)
+    case = search.case
+    distance = _distances(case.whole)
+    order = sorted(counted(case.whole), key=lambda node: (distance[node], -node.place))
+    fewest(
+        len(order),
+        lambda count: _attempt(search, removed(case, order[count:], expose=False), case),
+        likely_few=True,
+    )
+
+
+def _distances(cut: Cut) -> dict[Node, int]:
+    """From the nearest output or effect."""
+    steps, distances = dict.fromkeys(cut.outputs, 0), {}
+    for node in reversed(cut.nodes):
+        distances[node] = distance = min((steps[name] for name in node.results if name in steps), default=0)
+        for name in node.reads:
+            steps[name] = min(steps.get(name, len(cut.nodes)), distance + (not node.minor))
+    return distances
+
+
+def sweep(search: Search) -> None:
+    """Runs of nodes, down to single ones, are cut to their values or bypassed."""
+
+    def drop(window: Sequence[Node]) -> None:
+        case = search.case
+        if _attempt(search, removed(case, window)):
+            return fewer_outputs(search)
+        alike = {node: names[0] for node in window if (names := stand_ins(case, node))}
+        if len(window) == 1:
+            _drop_one(search, window[0])
+        elif len(alike) > 1:
+            _attempt(search, bypassed(case, alike))
+
+    search.sweep(lambda: _operations(search.case.whole), drop)
+
+
+def _drop_one(search: Search, node: Node) -> None:
+    case, whole = search.case, search.case.whole
+    varying = whole.varying()
+    for source in dict.fromkeys([*stand_ins(case, node), *node.reads]):
+        if (source in varying or varying.isdisjoint(node.reads)) and _attempt(
+            search, bypassed(case, {node: source})
+        ):
+            return
+    # A compiler may need a size to be a constant, or a constant to be opaque.
+    computed, value = node.results[0] in varying, case.recorded(node.results[0])[0]
+    if not computed or (isinstance(value, np.ndarray) and not is_float(value.dtype)):
+        _attempt(search, removed(case, [node], expose=False, fold=computed))
+
+
+def usual_operators(search: Search) -> None:
+    """A bug that a whole family of operators shows gets one skeleton. One that needs a hard value is the
+    kernel's own, and another kernel that fails on that value has another bug."""
+    whole = search.case.whole
+    for node in () if hard_values(search.case) else _operations(whole):
+        if node.effect or (record := REGISTRY.get(node.op)) is None:
+            continue
+        if record.family in ("unary", "activation"):
+            usual, operands = ["relu", "neg", "exp", "log"], slice(1)
+        elif record.broadcasts:
+            compares = getattr(search.case.recorded(node.results[0])[0], "dtype", None) == np.bool_
+            usual, operands = ["add", "mul", *["equal", "less"] * compares], slice(-2, None)
+        elif node.op.startswith("reduce_"):
+            usual, operands = ["reduce_sum", "reduce_max", "reduce_mean", "reduce_l2"], slice(None)
+        else:
+            continue
+        for op in usual[: usual.index(node.op) if node.op in usual else None]:
+            if attempt(search, [whole.changed(node, usual=op, operands=operands)], (node.results, op)):
+                return
+
+
+def default_options(search: Search) -> None:
+    """Attributes, and then each node's last operand."""
+    whole = search.case.whole
+    for some in all_then_each([(node.results, option) for node in whole.nodes for option in node.options]):
+        bare = [
+            replace(n, omitted=[key for key in n.options if (n.results, key) in some]) for n in whole.nodes
+        ]
+        if attempt(search, [replace(whole, nodes=bare)], ("options", *some)):
+            return
+    for node in _operations(whole):
+        if node.arity > 1 and not node.inner:
+            idea = (node.results, "operands", node.arity)
+            if attempt(search, [whole.changed(node, operands=slice(-1))], idea):
+                return

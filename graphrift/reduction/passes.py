@@ -1,0 +1,38 @@
+"""The one list of passes. A kind of case adds what only its format can shrink."""
+
+from collections.abc import Sequence
+
+from graphrift.reduction import nodes, tensors, values
+from graphrift.reduction.search import Pass, Passes
+
+
+def passes(
+    shrinking: Sequence[Pass] = (), deciding: Sequence[Pass] = (), cosmetic: Sequence[Pass] = ()
+) -> Passes:
+    return Passes(
+        [
+            tensors.one_static_feed,
+            nodes.fewer_effects,
+            nodes.fewer_outputs,
+            nodes.bisect,
+            nodes.sweep,
+            *shrinking,
+        ],
+        [
+            tensors.fewer_feeds,
+            values.ordinary_values,
+            tensors.no_empty_axes,
+            tensors.usual_dtypes,
+            nodes.usual_operators,
+            nodes.default_options,
+            *deciding,
+        ],
+        [
+            tensors.smaller_sizes,
+            tensors.lower_rank,
+            values.single_hard_elements,
+            values.mildest_magnitudes,
+            values.whole_numbers,
+            *cosmetic,
+        ],
+    )

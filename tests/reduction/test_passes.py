@@ -1,0 +1,129 @@
+"""Every kind of case under the one list of passes, with made-up failures."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.onnx_model import OnnxCase
+from graphrift.emit.onnx_text import OnnxWriter
+from graphrift.fxtext import Ref
+from graphrift.generators.builder import Builder, Target
+from graphrift.ops.choices import SeededChoices
+from graphrift.oracles.eager import ask
+from graphrift.oracles.judge import judge
+from graphrift.oracles.verdict import Trial
+from graphrift.reduction.removal import with_only, without_all
+from graphrift.reduction.search import Search
+from graphrift.routes import BUILT_IN
+
+
+def builder(dialect="onnx"):
+    return Builder(SeededChoices("passes"), Target(dialect), symbolic=False, style={})
+
+
+def reduced(case, fails):
+    search = Search(case, lambda candidate: candidate.kind == case.kind and fails(candidate))
+    search.run()
+    return search.case
+
+
+def ops(case):
+    return [operation.op for operation in case.operations()]
+
+
+@pytest.fixture(params=["graph", "onnx", "torch", "tf"])
+def chain(request, workers):
+    """Makes `x -> abs -> sin -> cos` in each kind."""
+
+    def make(x):
+        names = ["abs", "sin", "cos"]
+        if request.param in ("graph", "onnx"):
+            g = builder()
+            case = g.finish(g.cos(g.sin(g.abs(g.feeding([x], x.dtype.name, x.shape)))))
+            model = onnx.parser.parse_model(OnnxWriter.text(case.graph))
+            return case if request.param == "graph" else OnnxCase(model, case.feeds)
+        nodes = [
+            Node(f"y_{op}", f"torch.{op}", (Ref(source),))
+            if request.param == "torch"
+            else Node(f"y_{op}", f"tf.raw_ops.{op.title()}", (), {"x": Ref(source)})
+            for op, source in zip(names, ["x", "y_abs", "y_sin"])
+        ]
+        graph, feeds = Graph(request.param, {"x": ()}, nodes, ["y_cos"]), [{"x": x}]
+        return EagerCase(graph, feeds, ask(workers, graph, feeds, "outputs"), partial(ask, workers))
+
+    return make
+
+
+def test_what_does_not_matter_becomes_usual(chain):
+    case = reduced(chain(np.full((3, 5), 0.25, np.float64)), lambda candidate: True)
+    [x] = case.feeds[0].values()
+    assert (ops(case), x.dtype, x.tolist()) == (["relu"], np.float32, [1])
+
+
+def test_what_matters_stays(chain):
+    def fails(candidate):
+        x = next(iter(candidate.feeds[0].values()))
+        return "sin" in ops(candidate) and x.dtype == np.float64 and x.ndim == 2 and x.shape[1] >= 4
+
+    case = reduced(chain(np.full((3, 16), 0.25, np.float64)), fails)
+    assert (ops(case), [x.shape for x in case.feeds[0].values()]) == (["sin"], [(1, 4)])
+
+
+def test_operators_are_left_out_or_left_alone(chain):
+    case = chain(np.ones(2, np.float32))
+    assert ops(with_only(case, ["sin"])) == ["sin"]
+    assert ops(without_all(case, ["abs", "cos"])) == ["sin"]
+    assert without_all(case, ["abs", "sin", "cos"]) is None
+    assert [ops(rest) for rest in case.without(["sin"])] == [["abs", "cos"]]
+
+
+def test_an_option_stays_only_if_it_matters():
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 18]>
+        g (float[2,2] a, float[2,2] b, float[2] c) => (float[2,2] y) {
+            y = Gemm<alpha = 2.0, beta = 3.0, transB = 1>(a, b, c) }"""
+    )
+    square = np.ones((2, 2), np.float32)
+    case = OnnxCase(model, [{"a": square, "b": square, "c": square[0]}])
+    [gemm] = reduced(case, lambda candidate: "alpha" in candidate.operations()[0].detail).operations()
+    assert (gemm.inputs, gemm.detail) == (("a", "b"), "alpha=2")
+
+
+def test_an_axis_stays_empty_only_if_that_matters():
+    g = builder()
+    case = g.finish(g.sin(g.feeding([np.ones((0, 3), np.float32)], "float32", (0, 3))))
+    assert [x.size for x in reduced(case, lambda candidate: True).feeds[0].values()] == [1]
+
+
+def test_an_indexed_axis_shrinks_with_its_indices():
+    g = builder()
+    case = g.finish(g.gather(g.input("float32", (9,)), g.constant([8, -7, 6], "int64")))
+    case = reduced(case, lambda candidate: any((a < 0).any() for a in candidate.graph.constants.values()))
+    assert [array.shape for array in case.feeds[0].values()] == [(1,)]
+
+
+@pytest.mark.parametrize("op", ["loop", "cond"])
+def test_control_flow_shrinks_with_its_bodies(workers, op):
+    g = builder()
+
+    def fails(candidate):
+        assert judge(workers, Trial(BUILT_IN["ort"], candidate)).outcome == "passed"
+        return op in ops(candidate)
+
+    case = reduced(g.finish(g.extend(op, g.input("float32", (5, 7)))), fails)
+    assert all(array.size == 1 for array in case.feeds[0].values())
+
+
+@pytest.mark.parametrize(("dtype", "left"), [("bfloat16", ["cast", "neg", "cast"]), ("float", ["neg"])])
+def test_bfloat16_and_its_casts_stay_only_if_they_matter(dtype, left):
+    g = builder("torch")
+
+    def fails(candidate):
+        graph = candidate.graph
+        return any(node.op == "neg" and dtype in graph.types[node.outputs[0]].dtype for node in graph.nodes)
+
+    assert ops(reduced(g.finish(*(g.neg(g.input("bfloat16", (2,))) for _ in range(2))), fails)) == left
