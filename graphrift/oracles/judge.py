@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from graphrift.cases.case import Results
 from graphrift.emit.program import Program
+from graphrift.emit.rewrites import PYTHON
 from graphrift.oracles.compare import SAMPLES, Reference
 from graphrift.oracles.heap import fill_for
 from graphrift.oracles.verdict import Trial, Verdict
@@ -37,7 +38,7 @@ def observe(
 ) -> Verdict:
     """The route against the reference alone. `failed` is not yet a finding."""
     route = trial.route
-    stages = prepared(trial.case.program(), route.stages(trial.options))
+    stages = prepared(trial.program, route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
     reply = _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
     verdict = _read(reply, stages, reference, route.system, samples)
@@ -53,16 +54,14 @@ def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
 
 def run_stages(workers: Workers, trial: Trial, stages: Sequence[Stage], *, fresh: bool = False) -> Reply:
     """A failure's stage is an index into `prepared` stages."""
-    return _run(workers, trial, prepared(trial.case.program(), stages), None, fresh=fresh)
+    return _run(workers, trial, prepared(trial.program, stages), None, fresh=fresh)
 
 
 def _run(
     workers: Workers, trial: Trial, stages: Sequence[Stage], fill: int | None, *, fresh: bool = False
 ) -> Reply:
     route = trial.route
-    task = Task(
-        trial.case.program(), stages, trial.case.feeds, trial.options.get(OFF, ()), fill, route.external
-    )
+    task = Task(trial.program, stages, trial.case.feeds, trial.options.get(OFF, ()), fill, route.external)
     return workers.run(route.process, task, route.timeout, fresh=fresh)
 
 
@@ -80,6 +79,10 @@ def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict:
         return replace(verdict, witness=route.baseline)
     if baseline.outcome != "failed":
         return replace(baseline, message=f"{route.baseline.label}: {baseline.message}")
+    if trial.options.get(PYTHON):  # torch.func, for one, takes only some operators and dtypes.
+        return Verdict(
+            "inconclusive", f"{route.baseline.label} rejects the rewritten model: {baseline.message}"
+        )
     # An implementation that made the case's answers is no second opinion on them.
     second = route.second_opinion
     if second and second.label == getattr(trial.case, "answered_by", None):

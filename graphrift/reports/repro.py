@@ -31,7 +31,7 @@ _LOOP_OVER_AXES = re.compile(r"^( *)for tensor, axes in zip\(\w+, DYNAMIC\):\n(?
 def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
     """The script, and the files beside it if the case is too big to write inline."""
     trial, witness = diagnosis.trial, diagnosis.verdict.witness
-    program, blamed = trial.case.program(), list(diagnosis.blame.passes)
+    program, blamed = trial.program, list(diagnosis.blame.passes)
     stages = _shown(
         prepared(program, trial.route.stages({**trial.options, OFF: []} if blamed else trial.options))
     )
@@ -144,7 +144,7 @@ def _compared(results: str, mismatch: Mismatch | None) -> str:
 
 def _expected(diagnosis: Diagnosis) -> str:
     witness, mismatch = diagnosis.verdict.witness, diagnosis.verdict.mismatch
-    model = diagnosis.trial.case.program().model
+    model = diagnosis.trial.program.model
     if witness and (place := _wrong_input(diagnosis)):
         code = f"expected = copy.deepcopy(feeds)\nbaseline({model}, expected)\nexpected = expected{place}"
     elif witness:
@@ -172,7 +172,7 @@ def _actual(diagnosis: Diagnosis, code: str) -> str:
     elif mismatch and verdict.witness:
         lines.append("assert [len(outputs) for outputs in actual] == [len(outputs) for outputs in expected]")
 
-    check, model, rate = "\n".join(filter(None, lines)), trial.case.program().model, diagnosis.rate
+    check, model, rate = "\n".join(filter(None, lines)), trial.program.model, diagnosis.rate
     alarm = ""
     if verdict.symptom == "hang":
         alarm = f"faulthandler.dump_traceback_later({trial.route.timeout:g}, exit=True)\n"

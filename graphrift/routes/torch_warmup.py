@@ -48,6 +48,9 @@ def load_tracers() -> None:
         importlib.import_module(f"torch.{module}")
     importlib.import_module("sympy.physics.units")
     torch._dynamo.list_backends()
+    # Every compile flushes the CPU's caches to time its guards, only for a log.
+    assert torch._dynamo.guards.profile_guard_manager
+    torch._dynamo.guards.profile_guard_manager = lambda *arguments: 0.0
     # run_decompositions looks up every operator there is, and evaluates an annotation twice for each.
     torch._export.utils._materialize_cpp_cia_ops = cache(torch._export.utils._materialize_cpp_cia_ops)
     if torch._ops.Callable is Callable:

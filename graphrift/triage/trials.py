@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from graphrift.cases.case import Case
+from graphrift.emit.rewrites import PYTHON, rewritten
 from graphrift.errors import UsageError
+from graphrift.ir.types import Invalid
 from graphrift.oracles.verdict import Trial
 from graphrift.routes.route import OFF, Route
 from graphrift.triage.store import read_case, read_finding
@@ -22,9 +25,18 @@ def read_trial(route: Route, folder: Path) -> Trial:
     stored = read_finding(folder).options
     options = {name: value for name, value in stored.items() if name in (OFF, *route.options)}
     for name, value in options.items():
-        if not (_are_names(value) if name == OFF else _is_offered(value, route.options[name])):
+        if name == PYTHON:
+            _check_rewrites(case, value)
+        elif not (_are_names(value) if name == OFF else _is_offered(value, route.options[name])):
             raise UsageError(f"{route.name} does not offer {str(value)[:80]!a} for its option {name}")
     return Trial(route, case, options)
+
+
+def _check_rewrites(case: Case, items: Any) -> None:
+    try:
+        rewritten(case.program(), case.feeds, items)
+    except Invalid as error:
+        raise UsageError(f"its option {PYTHON} does not fit: {error}") from error
 
 
 def _is_offered(value: Any, offered: Sequence[Any]) -> bool:
