@@ -12,10 +12,12 @@ from graphrift.campaign.variants import STRIDE
 from graphrift.cases.case import Case
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
+from graphrift.emit.rewrites import PYTHON
 from graphrift.generators import GENERATORS, Generator
 from graphrift.generators.builder import Target
 from graphrift.generators.near_misses import near_miss
 from graphrift.generators.packing import companions, packed, packs_well
+from graphrift.generators.python_around import with_python
 from graphrift.generators.torch_databases import varying
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Invalid
@@ -82,6 +84,8 @@ class FuzzCases:
         if packing and (variant or draw.chance(packing.share)) and packs_well(case):
             members = companions(case, packing.graphs, varied if variant else original)
             case, options = packed(members), options | dict(packing.options)
+        elif PYTHON in route.options:
+            options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
         command = (
             f"graphrift fuzz {self.arguments}--route {route.name} --generator {name} --seed {self.seed} "
             f"--nodes {self.nodes} --start {item} --cases 1"

@@ -31,7 +31,9 @@ def layer(g, x):
 
 def planted(code, make, *items):
     """A trial whose compiled function goes through `wrong`, which the code defines."""
-    setup = f"{code}\nreal = torch.compile\ntorch.compile = lambda model, **_: wrong(real(model, backend='aot_eager'))"
+    setup = f"""{code}
+real = torch.compile
+torch.compile = lambda model, **_: wrong(real(model, backend="aot_eager"))"""
     first = Stage("compile", "pytorch", setup, bookkeeping=True)
     route = replace(ROUTE, stages=lambda options: (first, *ROUTE.stages(options)), worker="planting")
     return Trial(route, build(make), {PYTHON: list(items)})
