@@ -1,12 +1,19 @@
 """Adding a compiler of your own as a route."""
+# ruff: noqa: F841  # a stage leaves its variables to the next one
 
+import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from graphrift.emit.sources import standalone
+from graphrift.emit.specialize import Variable
 from graphrift.ir.types import Dialect
 from graphrift.routes import ort, pytorch, tensorflow
-from graphrift.routes.route import OFF, Options, Route, Stage
+from graphrift.routes.route import Options, Route, Stage
+from graphrift.routes.stages import Feeds, named, stage, switched
 
 __all__ = ["Route", "route"]
 
@@ -16,6 +23,16 @@ _SOURCES = {
     "torch": (pytorch.BASELINE, None, ("torch",), "arguments(feed)"),
     "tf": (tensorflow.BASELINE, None, tensorflow.PACKAGES, "list(feed.values())"),
 }
+
+
+@stage("compile", "")
+def _compile(model: Any, *, function: Callable[..., Any], example: Any, off: list[str] | None) -> None:
+    compiled = function(model, copy.deepcopy(example), off=off)
+
+
+@stage("run", "")
+def _run(compiled: Any, feeds: Feeds, *, function: Callable[..., Any], inputs: Any) -> None:
+    results = [[np.array(y) for y in function(compiled, inputs)] for feed in feeds]
 
 
 def route(
@@ -54,16 +71,21 @@ def route(
     refusals = tuple(unsupported)
 
     def stages(options: Options) -> tuple[Stage, ...]:
-        off = f", off={'OFF' if OFF in options else '[]'}" if passes else ""
-        example = f"copy.deepcopy({inputs.replace('feed', 'feeds[0]')})"
-        build = f"compiled = {compile.__name__}(model, {example}{off})"
-        call = f"results = [[np.array(y) for y in {run.__name__}(compiled, {inputs})] for feed in feeds]"
+        example = Variable(inputs.replace("feed", "feeds[0]"))
+        off: Any = (switched(options) or []) if passes else None
+        build = _compile(function=Variable(compile.__name__), example=example, off=off)
+        call = _run(function=Variable(run.__name__), inputs=Variable(inputs))
         return (
-            Stage("compile", name, build, (*imports, "import copy"), definitions, refusals),
-            Stage("run", name, call, refusals=refusals),
+            replace(
+                build,
+                system=name,
+                imports=(*imports, *build.imports),
+                definitions=definitions,
+                refusals=refusals,
+            ),
+            replace(call, system=name, refusals=refusals),
         )
 
-    listing = Stage("compile", name, f"fired = {list(passes)!r}", bookkeeping=True)
     return Route(
         name,
         dialect,
@@ -72,7 +94,7 @@ def route(
         stages,
         baseline,
         (*needed, *packages),
-        switches=(lambda options: (listing,)) if passes else None,
+        switches=(lambda options: named(passes)) if passes else None,
         second_opinion=second_opinion,
         opsets=tuple(opsets),
         timeout=timeout,

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import shortest
 from graphrift.emit.program import Program
+from graphrift.emit.sources import definition
 from graphrift.emit.writer import NodeSite, Writer, indented
 from graphrift.ir.graph import DEFAULT_OPSET, Graph
 from graphrift.ir.types import Array, Invalid, TensorType, is_float, type_of
 from graphrift.ops.choices import Choices
+
+if TYPE_CHECKING:
+    import onnx
 
 # Each dtype's name in the text format, and its number in TensorProto.
 ELEMENTS = {
@@ -31,14 +35,14 @@ ELEMENTS = {
 # By the first opset that needs each.
 _IR_VERSIONS = {1: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 
+
 # The parser leaves nodes unnamed and fills typed fields. Optimizers have other code for what exporters write.
-_EXPORTED = """\
-def as_exported(model):
+def as_exported(model: "onnx.ModelProto") -> "onnx.ModelProto":
     for index, node in enumerate(model.graph.node):
         node.name = f"node{index}"
     for tensor in model.graph.initializer:
         tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
-    return model"""
+    return model
 
 
 class Verbatim(str):
@@ -58,7 +62,9 @@ class OnnxWriter(Writer):
         source = f'MODEL = """\n{cls.text(graph)}\n"""'
         model = "onnx.parser.parse_model(MODEL)"
         if graph.style.get("exported"):
-            return Program(("import onnx",), f"{source}\n\n\n{_EXPORTED}", f"as_exported({model})")
+            return Program(
+                ("import onnx",), f"{source}\n\n\n{definition(as_exported)}", f"as_exported({model})"
+            )
         return Program(("import onnx",), source, model)
 
     @classmethod

@@ -39,7 +39,13 @@ def standalone(*functions: Callable[..., Any]) -> Source:
     return gathered.source("")
 
 
-def body(function: Callable[..., Any], **settings: Any) -> Source:
+@cache
+def definition(function: Callable[..., Any]) -> str:
+    """For one of our own functions, whose imports the script has anyway."""
+    return standalone(function).definitions
+
+
+def body(function: Callable[..., Any], /, **settings: Any) -> Source:
     """A function's statements, written out for these values of its keyword-only parameters.
 
     Its other parameters are variables that earlier statements have left.
@@ -49,8 +55,11 @@ def body(function: Callable[..., Any], **settings: Any) -> Source:
     assert isinstance(tree, ast.FunctionDef)
     if {argument.arg for argument in tree.args.kwonlyargs} != set(settings):
         raise TypeError(f"{function.__name__} does not take exactly the settings {', '.join(settings)}")
-    tree.args.args += map(ast.arg, {value.name for value in settings.values() if isinstance(value, Variable)})
     tree.decorator_list, tree.args.kwonlyargs = [], []
+    variables = {"OFF", *(value.name for value in settings.values() if isinstance(value, Variable))}
+    tree.args.args = list(
+        map(ast.arg, {*filter(str.isidentifier, variables), *(a.arg for a in tree.args.args)})
+    )
     gathered = _Gathered()
     gathered.use(f"{ast.unparse(tree)}\n    pass", scope)
     return gathered.source("\n".join(map(ast.unparse, tree.body[bool(function.__doc__) :])))
@@ -70,9 +79,10 @@ class _Gathered:
             value = scope.get(name)
             lines = _import_lines(scope.get("__file__", "")).get(name, {})
             if lines and (name not in scope or isinstance(value, ModuleType)):
-                # `import a.b` binds `a` too.
-                used = [line for path, line in lines.items() if path != name and path in text]
-                self.imports |= dict.fromkeys(used or [lines.get(name, f"import {name}")])
+                # `import a.b.c` provides `a.b` and `a` too.
+                paths = [path for path in lines if path in text]
+                used = [lines[path] for path in paths if not any(p.startswith(f"{path}.") for p in paths)]
+                self.imports |= dict.fromkeys(used or [f"import {name}"])
             elif name in scope and not name.startswith("__"):
                 self.define(name, scope, value)
 

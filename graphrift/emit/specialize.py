@@ -1,6 +1,7 @@
 """A definition as one would write it for known settings: no annotations, and no code for other settings.
 
 - An expression that reads only settings becomes a literal, and `if`, `and` and `or` on one are decided.
+- A loop over an empty setting is left out.
 - `getattr(x, setting)` becomes `x.name`, and `*` or `**` of a display or a setting is written out.
 - A keyword argument that comes out as `None` or `()` is left out, and so is `nullcontext()` in a `with`.
 - A string that stands as a statement becomes a comment. Real comments stay behind.
@@ -14,7 +15,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Variable:
-    """A setting whose value is known only when the code runs, under this name."""
+    """A setting that is known only when the code runs. Its name, or any expression, is written as it is."""
 
     name: str
 
@@ -49,9 +50,16 @@ class _Specializer(ast.NodeTransformer):
         self.generic_visit(node)
         if node.test not in self.values:
             return node
-        return node.body if self.values[node.test] else node.orelse
+        chosen = node.body if self.values[node.test] else node.orelse
+        if isinstance(chosen, ast.Constant):
+            self.values[chosen] = chosen.value
+        return chosen
 
     visit_IfExp = visit_If
+
+    def visit_For(self, node: ast.For) -> Any:
+        self.generic_visit(node)
+        return node if self.values.get(node.iter, True) else None
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
@@ -71,6 +79,12 @@ class _Specializer(ast.NodeTransformer):
     def visit_Starred(self, node: ast.Starred) -> Any:
         self.generic_visit(node)
         return node.value.elts if isinstance(node.value, ast.List | ast.Tuple) else node
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        match self.generic_visit(node):
+            case ast.comprehension(iter=ast.List([ast.Starred(only)])):
+                node.iter = only
+        return node
 
     def visit_keyword(self, node: ast.keyword) -> Any:
         self.generic_visit(node)
@@ -97,6 +111,12 @@ class _Specializer(ast.NodeTransformer):
 
     def visit_arg(self, node: ast.arg) -> Any:
         return ast.arg(node.arg)
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.Tuple) and len(node.value.elts) > 1:
+            node.value = ast.Name(ast.unparse(node.value)[1:-1])  # Without parentheses.
+        return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         return node.value and self.generic_visit(ast.Assign([node.target], node.value, lineno=node.lineno))

@@ -1,36 +1,48 @@
 """Routes for the functions that `--onnx-pass` and `--fx-pass` name. A user's code runs only in workers."""
 
+from __future__ import annotations
+
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from graphrift.emit.program import Program
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes.onnx_pass import pass_route
-from graphrift.routes.route import Route, Stage
+from graphrift.routes.route import Route
+from graphrift.routes.stages import stage
 from graphrift.runner.messages import Task
 from graphrift.runner.workers import Workers
 
+if TYPE_CHECKING:
+    import onnx
+
 LOAD_SECONDS = 120.0
 
-_CALL = """\
-result = user_pass(model)
-model = model if result is None else result  # A pass may work in place.
-if not isinstance(model, onnx.ModelProto):
-    raise TypeError(f"the pass must return a ModelProto or None, not {type(model).__name__}")"""
 
-_TAKES_ONE_ARGUMENT = """\
-try:
-    inspect.signature(user_pass).bind(None)
-except ValueError:
-    pass  # An extension module's function need not have a signature.
-except TypeError as error:
-    raise TypeError(f"it must be a function of one argument, the model ({error})") from None"""
+@stage("optimize", "")
+def _apply(user_pass: Callable[..., Any], model: onnx.ModelProto) -> None:
+    result = user_pass(model)
+    model = model if result is None else result
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"the pass must return a ModelProto or None, not {type(model).__name__}")
+
+
+@stage("optimize", "")
+def _takes_one_argument(user_pass: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(user_pass).bind(None)
+    except ValueError:
+        pass  # An extension module's function need not have a signature.
+    except TypeError as error:
+        raise TypeError(f"it must be a function of one argument, the model ({error})") from None
 
 
 def onnx_pass_route(file: UserFile) -> Route:
-    call = Stage("optimize", file.system, _CALL, imports=("import onnx",))
+    call = replace(_apply(), system=file.system)
     return pass_route("onnx-pass", file.system, f"your pass {file.system}", *file.stages(), call)
 
 
@@ -51,7 +63,7 @@ def user_routes(make: Callable[[UserFile], Route], files: Sequence[UserFile]) ->
 @cache
 def _obstacle(file: UserFile) -> str | None:
     """Why the function cannot be called, as a worker finds it."""
-    check = Stage("optimize", file.system, _TAKES_ONE_ARGUMENT, imports=("import inspect",))
+    check = _takes_one_argument()
     with Workers() as workers:
         failure = workers.run(
             "load", Task(Program((), "", "None"), (*file.stages(), check), ()), LOAD_SECONDS

@@ -2,30 +2,34 @@
 
 import hashlib
 import keyword
+import linecache
+import os
 import re
-from dataclasses import dataclass
+import sys
+import types
+from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
 
 from graphrift.errors import UsageError
 from graphrift.routes.route import Stage
-
-# The text runs as a module of its own, so its `__future__` imports, `__main__` guard and names stay its own.
-_LOADER = """\
-PASS_FILE = {path!r}
-PASS_SOURCE = {source}
+from graphrift.routes.stages import stage
 
 
-def load_pass():
-    if {module!r} not in sys.modules:
-        sys.path.insert(0, os.path.dirname(os.path.abspath(PASS_FILE)))
-        linecache.cache[PASS_FILE] = (0, None, PASS_SOURCE.splitlines(True), PASS_FILE)
-        module = sys.modules[{module!r}] = types.ModuleType({module!r})
-        module.__file__ = os.path.abspath(PASS_FILE)
-        exec(compile(PASS_SOURCE, PASS_FILE, "exec"), vars(module))
-    return sys.modules[{module!r}].{function}
-"""
-_LOADER_IMPORTS = ("import linecache", "import os", "import sys", "import types")
+def load_module(name: str, path: str, source: str) -> types.ModuleType:
+    """A module of its own, so that its `__future__` imports, `__main__` guard and names stay its own."""
+    if name not in sys.modules:
+        sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+        linecache.cache[path] = (0, None, source.splitlines(True), path)
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = os.path.abspath(path)
+        exec(compile(source, path, "exec"), vars(module))
+    return sys.modules[name]
+
+
+@stage("optimize", "")
+def _load(PASS_SOURCE: str, *, name: str, path: str, function: str) -> None:
+    user_pass = getattr(load_module(name, path, PASS_SOURCE), function)
 
 
 @dataclass(frozen=True)
@@ -68,16 +72,10 @@ class UserFile:
         The first is bookkeeping, so that a file that does not load is never a finding.
         """
         digest = hashlib.sha256(f"{self.path}\0{self.text}".encode(errors="replace")).hexdigest()
-        definitions = _LOADER.format(
-            path=self.path,
-            source=_literal(self.text),
-            module=f"user_pass_{digest[:8]}",
-            function=self.function,
-        )
-        return (
-            Stage("optimize", self.system, "load_pass()", _LOADER_IMPORTS, definitions, bookkeeping=True),
-            Stage("optimize", self.system, "user_pass = load_pass()", _LOADER_IMPORTS, definitions),
-        )
+        load = _load(name=f"user_pass_{digest[:8]}", path=self.path, function=self.function)
+        definitions = f"PASS_SOURCE = {_literal(self.text)}\n\n\n{load.definitions}"
+        load = replace(load, system=self.system, definitions=definitions)
+        return replace(load, bookkeeping=True), load
 
 
 def _literal(text: str) -> str:

@@ -1,30 +1,44 @@
 """Routes whose compiler is one Python function from ModelProto to ModelProto, and `fuse-conv`, our own."""
 
+from __future__ import annotations
+
+import functools
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from graphrift.routes import ort
 from graphrift.routes.route import Route, Stage
+from graphrift.routes.stages import stage
 
-_CONTENTS = """\
-def contents(model):
+if TYPE_CHECKING:
+    import onnx
+
+
+def contents(model: onnx.ModelProto) -> set[tuple[str, bytes]]:
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     weights = [("initializer", tensor.SerializeToString()) for tensor in model.graph.initializer]
     return {*((node.op_type, node.SerializeToString()) for node in nodes), *weights}
-"""
+
+
+@stage("optimize", "graphrift", bookkeeping=True)
+def _remember(model: onnx.ModelProto) -> None:
+    before = contents(model)
+
+
+@stage("optimize", "graphrift", bookkeeping=True)
+def _compare(model: onnx.ModelProto, before: set[tuple[str, bytes]]) -> None:
+    after = contents(model)
+    fired = sorted({op for op, _ in before - after or after - before})
 
 
 def pass_route(name: str, system: str, summary: str, *stages: Stage) -> Route:
     """The stages replace `model`. What fired is the operators that they rewrote, or else those they added."""
-    remember = Stage("optimize", system, "before = contents(model)", definitions=_CONTENTS, bookkeeping=True)
-    compare = Stage(
-        "optimize",
-        system,
-        "after = contents(model)\nfired = sorted({op for op, _ in before - after or after - before})",
-        bookkeeping=True,
-    )
-    run = (ort.FEED_REMAINING, *ort.UNOPTIMIZED)
-    everything = (remember, *stages, compare, ort.checked(system), *run)
-    return ort.onnx_route(name, system, summary, lambda options: everything)
+
+    @functools.cache
+    def everything() -> tuple[Stage, ...]:
+        return _remember(), *stages, _compare(), ort.checked(system), ort.feed_remaining(), *ort.UNOPTIMIZED
+
+    return ort.onnx_route(name, system, summary, lambda options: everything())
 
 
 LINEAR_TO_CONV = (files("graphrift.routes.rewrites") / "linear_to_conv.py").read_text(encoding="utf-8")

@@ -1,9 +1,16 @@
 """ONNX's version converter, up and down."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from graphrift.routes import ort
 from graphrift.routes.route import Options, Stage, option
+from graphrift.routes.stages import stage
+
+if TYPE_CHECKING:
+    import onnx.version_converter
 
 # Up more often than down, where most operators have no adapter.
 OPTIONS = {"opset": (21, 21, 23, 23, 25, 22, 20, 19, 18, 18, 17, 16, 15, 14, 13, 13, 12, 11)}
@@ -20,20 +27,18 @@ REFUSALS = (
     # An input becomes an attribute.
     r"input must be (?:a )?constant|No initializer or constant input to",
 )
+HEADLINES = (r"Assertion `false` failed: (.*)", r"(Assertion `.*)")
+
+
+@stage("optimize", "onnx", refusals=REFUSALS, headlines=HEADLINES)
+def _convert(model: onnx.ModelProto, *, opset: int) -> None:
+    model = onnx.version_converter.convert_version(model, opset)
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    convert = Stage(
-        "optimize",
-        "onnx",
-        f"model = onnx.version_converter.convert_version(model, {option(options, OPTIONS, 'opset')})",
-        imports=("import onnx.version_converter",),
-        refusals=REFUSALS,
-        headlines=(r"Assertion `false` failed: (.*)", r"(Assertion `.*)"),
-    )
     # ONNX Runtime's kernels differ from opset to opset, for which the converter does not answer.
-    run = (replace(stage, refusals=ort.REFUSALS) for stage in ort.UNOPTIMIZED)
-    return convert, ort.checked("onnx"), *run
+    run = (replace(step, refusals=ort.REFUSALS) for step in ort.UNOPTIMIZED)
+    return _convert(opset=option(options, OPTIONS, "opset")), ort.checked("onnx"), *run
 
 
 ROUTES = (

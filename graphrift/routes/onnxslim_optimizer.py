@@ -1,60 +1,84 @@
 """OnnxSlim: constant folding, fusion patterns and elimination steps."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
 from graphrift.routes import ort
 from graphrift.routes.route import OFF, Options, Stage
+from graphrift.routes.stages import stage, switched
 
-_IMPORTS = ("import onnxslim", "import onnxslim.core", "import onnxslim.utils")
+if TYPE_CHECKING:
+    from unittest.mock import patch
 
-# A pattern announces its match in the log. A step does not, so the graph is compared around it.
-_WATCH = """\
-def note(message):
-    if message.startswith("matched pattern "):
-        fired.extend(["graph_fusion", message.removeprefix("matched pattern ")])
+    import onnx
+    import onnxslim
+    import onnxslim.core
 
-def wiring(graph):
-    return [(node.op, [(type(x), x.name) for x in node.inputs]) for node in graph.nodes]
-
-def watched(name, step):
-    def run(graph, *args, **kwargs):
-        before = wiring(graph)
-        result = step(graph, *args, **kwargs)
-        if wiring(graph) != before:
-            fired.append(name)
-        return result
-    return run
-
-fired, steps, Graph = [], onnxslim.core.optimization, onnxslim.core.gs.Graph
-with (
-    patch.multiple(steps.logger, debug=note),
-    patch.multiple(Graph, fold_constants=watched("constant_folding", Graph.fold_constants)),
-    patch.multiple(
-        steps,
-        dead_node_elimination=watched("dead_node_elimination", steps.dead_node_elimination),
-        subexpression_elimination=watched("subexpression_elimination", steps.subexpression_elimination),
-        tie_weights=watched("weight_tying", steps.tie_weights),
-    ),
-):
-    onnxslim.slim(model)"""
-
-# In the order in which they run, with each pattern after the step that applies it.
-_NAMES = (
-    "steps = onnxslim.core.OptimizationSettings.keys()\n"
-    "cut = steps.index('graph_fusion') + 1\n"
-    "fired = [*steps[:cut], *onnxslim.core.optimization.get_fusion_patterns(), *steps[cut:]]"
+# OnnxSlim imports these when it is first called, which would be once in every worker.
+_PRELOAD = Stage(
+    "optimize", "onnxslim", "", ("import onnxslim.core", "import onnxslim.utils"), bookkeeping=True
 )
 
 
+@stage("optimize", "onnxslim", headlines=ort.HEADLINES)
+def _slim(model: onnx.ModelProto, *, off: list[str], switchable: bool) -> None:
+    model = onnxslim.slim(
+        model,
+        skip_optimizations=off,
+        skip_fusion_patterns=off,
+        no_shape_infer="shape_infer" in off if switchable else None,
+    )
+
+
+@stage("optimize", "onnxslim", bookkeeping=True)
+def _watch(model: onnx.ModelProto) -> None:
+    """A pattern announces its match in the log. A step does not, so the graph is compared around it."""
+    fired: list[str] = []
+
+    def note(message: str) -> None:
+        if message.startswith("matched pattern "):
+            fired.extend(["graph_fusion", message.removeprefix("matched pattern ")])
+
+    def wiring(graph: Any) -> list[Any]:
+        return [(node.op, [(type(x), x.name) for x in node.inputs]) for node in graph.nodes]
+
+    def watched(name: str, step: Callable[..., Any]) -> Callable[..., Any]:
+        def run(graph: Any, *args: Any, **kwargs: Any) -> Any:
+            before = wiring(graph)
+            result = step(graph, *args, **kwargs)
+            if wiring(graph) != before:
+                fired.append(name)
+            return result
+
+        return run
+
+    steps, Graph = onnxslim.core.optimization, onnxslim.core.gs.Graph
+    with (
+        patch.multiple(steps.logger, debug=note),
+        patch.multiple(Graph, fold_constants=watched("constant_folding", Graph.fold_constants)),
+        patch.multiple(
+            steps,
+            dead_node_elimination=watched("dead_node_elimination", steps.dead_node_elimination),
+            subexpression_elimination=watched("subexpression_elimination", steps.subexpression_elimination),
+            tie_weights=watched("weight_tying", steps.tie_weights),
+        ),
+    ):
+        onnxslim.slim(model)
+
+
+@stage("optimize", "onnxslim", bookkeeping=True)
+def _names(*, first: list[str]) -> None:
+    """In the order in which they run, with each pattern after the step that applies it."""
+    steps = onnxslim.core.OptimizationSettings.keys()
+    cut = steps.index("graph_fusion") + 1
+    fired = [*first, *steps[:cut], *onnxslim.core.optimization.get_fusion_patterns(), *steps[cut:]]
+
+
 def _stages(options: Options) -> tuple[Stage, ...]:
-    switches = ", skip_optimizations=OFF, skip_fusion_patterns=OFF, no_shape_infer='shape_infer' in OFF"
-    code = f"model = onnxslim.slim(model{switches if OFF in options else ''})"
-    slim = Stage("optimize", "onnxslim", code, _IMPORTS[:1], headlines=ort.HEADLINES)
-    preload = Stage("optimize", "onnxslim", "", _IMPORTS, bookkeeping=True)
-    return preload, slim, ort.checked("onnxslim"), ort.FEED_REMAINING, *ort.UNOPTIMIZED
-
-
-def _observing(code: str) -> tuple[Stage, ...]:
-    imports = (*_IMPORTS, "from unittest.mock import patch")
-    return (Stage("optimize", "onnxslim", code, imports, bookkeeping=True),)
+    slim = _slim(off=switched(options), switchable=OFF in options)
+    return _PRELOAD, slim, ort.checked("onnxslim"), ort.feed_remaining(), *ort.UNOPTIMIZED
 
 
 ROUTES = (
@@ -64,9 +88,9 @@ ROUTES = (
         "OnnxSlim's folding, fusion patterns and eliminations",
         _stages,
         ("onnxslim",),
-        passes=lambda options: _observing(_WATCH),
-        switches=lambda options: _observing(f"{_NAMES}\nfired.insert(0, 'shape_infer')"),
-        catalogue=lambda options: _observing(_NAMES),
+        passes=lambda options: (_PRELOAD, _watch()),
+        switches=lambda options: (_PRELOAD, _names(first=["shape_infer"])),
+        catalogue=lambda options: (_PRELOAD, _names(first=[])),
         cost=0.025,
     ),
 )

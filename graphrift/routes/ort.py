@@ -121,8 +121,6 @@ BASELINE = Baseline(
     "ONNX Runtime without optimization", tuple(replace(step, refusals=REFUSALS) for step in UNOPTIMIZED)
 )
 REFERENCE = Baseline("onnx.reference", (_reference(),))
-UNOPTIMIZED_SESSION, RUN = UNOPTIMIZED
-FEED_REMAINING, INFER_SHAPES = feed_remaining(), infer_shapes()
 
 
 def onnx_route(

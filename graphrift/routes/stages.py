@@ -1,5 +1,6 @@
 """Stages written as functions. Nobody calls such a function: its statements are the stage's code."""
 
+import linecache
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ Feeds: TypeAlias = list[dict[str, Array]]
 
 
 def stage(
-    name: str, system: str, imports: tuple[str, ...] = (), **fields: Any
+    name: str, system: str, imports: tuple[str, ...] = (), kind: type[Stage] = Stage, **fields: Any
 ) -> Callable[[Callable[..., None]], Callable[..., Stage]]:
     """Turns a function into one that takes its keyword-only parameters, and returns the `Stage` for them.
 
@@ -24,11 +25,14 @@ def stage(
 
     def decorate(function: Callable[..., None]) -> Callable[..., Stage]:
         made: dict[str, Stage] = {}
+        # The text is read when first needed, by when an upgrade or a checkout may have changed the file.
+        file = function.__code__.co_filename
+        linecache.cache[file] = (0, None, linecache.getlines(file), file)
 
         def write(**settings: Any) -> Stage:
             code, needed, definitions = body(function, **settings)
             lines = [*(line for line in needed if not any(own.endswith(line) for own in imports)), *imports]
-            return Stage(name, system, code, tuple(lines), definitions, **fields)
+            return kind(name, system, code, tuple(lines), definitions, **fields)
 
         def make(**settings: Any) -> Stage:
             if (key := repr(settings)) not in made:

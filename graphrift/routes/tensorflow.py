@@ -1,6 +1,17 @@
 """Eager TensorFlow, which is the baseline of every TensorFlow route, and Grappler."""
 
-from graphrift.routes.route import OFF, Baseline, Options, Route, Stage
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from graphrift.emit.specialize import Variable
+from graphrift.routes.route import Baseline, Route
+from graphrift.routes.stages import Feeds, named, stage, switched
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+    from tensorflow.python.eager import context
 
 IMPORTS = ("import tensorflow as tf",)
 PACKAGES = ("tensorflow-cpu|tensorflow|tf-nightly",)
@@ -26,18 +37,19 @@ HEADLINES = (
     r"^(\w+: [^\n]+?) for '\{\{node ",
 )
 
-CALL = "results = [[y.numpy() for y in {}(*map(tf.constant, feed.values()))] for feed in feeds]"
 
-BASELINE = Baseline(
-    "eager TensorFlow",
-    (Stage("run", "tensorflow", CALL.format("model"), IMPORTS, refusals=REFUSALS, headlines=HEADLINES),),
-)
+@stage("run", "tensorflow", refusals=REFUSALS, headlines=HEADLINES)
+def _eager(model: Callable[..., Any], feeds: Feeds) -> None:
+    results = [[y.numpy() for y in model(*map(tf.constant, feed.values()))] for feed in feeds]
 
 
-def traced(more: str = "") -> Stage:
-    """Leaves a concrete function in `function`. A failure to trace is one bug, whichever route meets it."""
-    code = f"function = tf.function(model, SIGNATURE, autograph=False{more}).get_concrete_function()"
-    return Stage("frontend", "tensorflow", code, IMPORTS, refusals=MISSING_KERNEL, headlines=HEADLINES)
+BASELINE = Baseline("eager TensorFlow", (_eager(),))
+
+
+@stage("frontend", "tensorflow", refusals=MISSING_KERNEL, headlines=HEADLINES)
+def traced(model: Callable[..., Any], SIGNATURE: list[tf.TensorSpec], *, jit: bool = False) -> None:
+    """A failure to trace is one bug, whichever route meets it."""
+    function = tf.function(model, SIGNATURE, autograph=False, jit_compile=jit or None).get_concrete_function()
 
 
 # The optimizers that run on a CPU by default and have an option, in Grappler's order.
@@ -52,50 +64,36 @@ OPTIMIZERS = (
     "dependency_optimization",
 )
 
-# The options are global and cumulative, and None takes one back.
-_RUN_WITH_SETTINGS = f"""\
-tf.config.optimizer.set_experimental_options(settings)
-try:
-    {CALL.format("function")}
-finally:
-    tf.config.optimizer.set_experimental_options(dict.fromkeys(settings))"""
 
-_SETTINGS = 'settings = {"min_graph_nodes": -1}'
-_SWITCH = """\
-for name in OFF:
-    negative = name in ("meta_optimizer", "model_pruning")
-    settings[f"disable_{name}" if negative else name] = negative"""
-
-# Grappler does not say what it did, so an optimizer has fired if the graph differs without it.
-_LEAVE_ONE_OUT = """\
-def optimized(OFF):
-    scope = dict(tf=tf, function=function, feeds=feeds[:1], OFF=OFF)
-    context.enable_run_metadata()
+@stage("optimize", "tensorflow", headlines=HEADLINES)
+def _run(function: Callable[..., Any], feeds: Feeds, *, off: list[str]) -> None:
+    """The options are global and cumulative, and None takes one back."""
+    settings = {"min_graph_nodes": -1}
+    for name in off:
+        negative = name in ("meta_optimizer", "model_pruning")
+        settings[f"disable_{name}" if negative else name] = negative
+    tf.config.optimizer.set_experimental_options(settings)
     try:
-        exec({run!r}, scope)
-        graph = context.export_run_metadata().function_graphs[-1].post_optimization_graph
+        results = [[y.numpy() for y in function(*map(tf.constant, feed.values()))] for feed in feeds]
     finally:
-        context.disable_run_metadata()
-    return sorted((node.name, node.op, *node.input) for node in graph.node)
-
-whole = optimized([])
-fired = [name for name in {names!r} if optimized([name]) != whole]"""
+        tf.config.optimizer.set_experimental_options(dict.fromkeys(settings))
 
 
-def _stages(options: Options) -> tuple[Stage, ...]:
-    code = "\n".join([_SETTINGS, *[_SWITCH] * (OFF in options), _RUN_WITH_SETTINGS])
-    return traced(), Stage("optimize", "tensorflow", code, headlines=HEADLINES)
+@stage("optimize", "tensorflow", bookkeeping=True)
+def _leave_one_out(function: Callable[..., Any], feeds: Feeds, *, run: str) -> None:
+    """Grappler does not say what it did, so an optimizer has fired if the graph differs without it."""
 
+    def optimized(off: list[str]) -> list[Any]:
+        context.enable_run_metadata()
+        try:
+            exec(run, {"tf": tf, "function": function, "feeds": feeds[:1], "OFF": off})
+            graph = context.export_run_metadata().function_graphs[-1].post_optimization_graph
+        finally:
+            context.disable_run_metadata()
+        return sorted((node.name, node.op, *node.input) for node in graph.node)
 
-def _passes(options: Options) -> tuple[Stage, ...]:
-    code = _LEAVE_ONE_OUT.format(run=_stages({OFF: []})[-1].code, names=OPTIMIZERS)
-    imports = ("from tensorflow.python.eager import context",)
-    return traced(), Stage("optimize", "tensorflow", code, imports, bookkeeping=True)
-
-
-def named(system: str, names: tuple[str, ...]) -> tuple[Stage, ...]:
-    """For `switches` and `catalogue`, where the names do not depend on the model."""
-    return (Stage("optimize", system, f"fired = {list(names)}", bookkeeping=True),)
+    whole = optimized([])
+    fired = [name for name in OPTIMIZERS if optimized([name]) != whole]
 
 
 ROUTES = (
@@ -104,14 +102,14 @@ ROUTES = (
         "tf",
         "tensorflow",
         "tf.function with Grappler",
-        _stages,
+        lambda options: (traced(), _run(off=switched(options))),
         BASELINE,
         PACKAGES,
         extra="tensorflow",
-        passes=_passes,
+        passes=lambda options: (traced(), _leave_one_out(run=_run(off=Variable("OFF")).code)),
         # Blame prefers later names, so all of Grappler is named only for an optimizer that has no option.
-        switches=lambda options: named("tensorflow", ("meta_optimizer", *OPTIMIZERS)),
-        catalogue=lambda options: named("tensorflow", OPTIMIZERS),
+        switches=lambda options: named(("meta_optimizer", *OPTIMIZERS)),
+        catalogue=lambda options: named(OPTIMIZERS),
         cost=0.03,
     ),
 )

@@ -1,9 +1,21 @@
 """A frozen TensorFlow GraphDef, converted by tf2onnx."""
 
+from __future__ import annotations
+
+import contextlib
+import logging
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from graphrift.routes import ort, tensorflow
 from graphrift.routes.route import OFF, Options, Route, Stage, option
+from graphrift.routes.stages import Feeds, stage, switched
+
+if TYPE_CHECKING:
+    import onnx.reference
+    import tensorflow as tf
+    import tf2onnx
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 PACKAGES = (*tensorflow.PACKAGES, "tf2onnx", "onnx")
 OPTIONS = {
@@ -14,88 +26,6 @@ OPTIONS = {
     # tf2onnx skips an optimizer that fails, with a warning, except for a large model.
     "catch_errors": (True, False),
 }
-
-_IMPORTS = (*tensorflow.IMPORTS, "import tf2onnx")
-_FREEZER = "from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2"
-
-_FREEZE = """\
-frozen = convert_variables_to_constants_v2(function, lower_control_flow={v1}, aggressive_inlining=True)
-graph_def = frozen.graph.as_graph_def(add_shapes=True)
-inputs, outputs = [x.name for x in frozen.inputs], [y.name for y in frozen.outputs]
-feeds = [dict(zip(inputs, feed.values())) for feed in feeds]"""
-
-_STRIP_ASSERTS = """\
-for node in [*graph_def.node, *(node for f in graph_def.library.function for node in f.node_def)]:
-    if node.op == "Assert":
-        node.op = "NoOp"
-        node.ClearField("attr")
-        node.input[:] = ["^" + name.lstrip("^").split(":")[0] for name in node.input]"""
-
-_CHANNELS_FIRST = """\
-images = [x.name for x in frozen.inputs if x.shape.rank == 4]
-for feed in feeds:
-    feed.update({name: feed[name].transpose(0, 3, 1, 2).copy() for name in images})"""
-
-# The steps of `python -m tf2onnx.convert --graphdef`. The functions in `tf2onnx.convert` take the same ones,
-# but swallow every error and return a broken model.
-_CONVERT = """\
-with tf.Graph().as_default():
-    graph_def = tf2onnx.tf_loader.tf_optimize(inputs, outputs, graph_def)
-with tf.Graph().as_default() as graph:
-    tf.import_graph_def(graph_def, name="")
-    converted = tf2onnx.tfonnx.process_tf_graph(graph, input_names=inputs, output_names=outputs, {more})"""
-
-_OPTIMIZERS = "tf2onnx.optimizer._get_optimizers()"
-
-_NO_BFLOAT16 = Stage(
-    "frontend",
-    "tf2onnx",
-    "nodes = [*graph_def.node, *(node for f in graph_def.library.function for node in f.node_def)]\n"
-    "if any(attr.type == tf.bfloat16.as_datatype_enum for node in nodes for attr in node.attr.values()):\n"
-    "    raise NotImplementedError('tf2onnx has no bfloat16: its table of dtypes maps it to float16')",
-    refusals=(r"^NotImplementedError: tf2onnx has no bfloat16",),
-    bookkeeping=True,
-)
-
-_WATCHED = f"""\
-fired = []
-
-def structure(graph):
-    graph.delete_unused_nodes(graph.outputs)
-    return sorted(
-        (node.name, node.type, node.input[:], [*map(structure, (node.get_body_graphs() or {{}}).values())])
-        for node in graph.get_nodes()
-    )
-
-def watched(name, optimizer):
-    class Watched(optimizer):
-        def optimize(self, graph, iteration):
-            before = structure(graph)
-            graph = super().optimize(graph, iteration) or graph
-            if structure(graph) != before and name not in fired:
-                fired.append(name)
-            return graph
-    return Watched
-
-optimizers = {{name: watched(name, optimizer) for name, optimizer in {_OPTIMIZERS}.items()}}
-tf2onnx.optimizer.optimize_graph(converted, catch_errors=False, optimizers=optimizers)"""
-
-# tf2onnx refuses an operator in its log alone, and leaves TensorFlow's node in the model.
-_LISTEN = Stage(
-    "frontend",
-    "tf2onnx",
-    "log = []\nlogging.getLogger('tf2onnx.tfonnx').filters = [log.append]",
-    ("import logging",),
-    bookkeeping=True,
-)
-_ALL_CONVERTED = Stage(
-    "frontend",
-    "tf2onnx",
-    "if unmapped := [op for line in log if line.msg == 'Unsupported ops: %s' for op in line.args]:\n"
-    "    raise NotImplementedError(f'tf2onnx does not support {min(unmapped)}')",
-    refusals=(r"^NotImplementedError: tf2onnx does not support",),
-    bookkeeping=True,
-)
 
 # tf2onnx checks its limits and its invariants in the same way, so only the wording tells them apart.
 REFUSALS = (
@@ -108,71 +38,138 @@ REFUSALS = (
 HEADLINES = (r"^(RuntimeError: don't know how to cast type \d+)", r"^(ValueError: get tensor value):")
 
 
-def _optimization(options: Options) -> Stage:
-    lines, arguments = [], "converted"
-    if not option(options, OPTIONS, "catch_errors"):
-        arguments += ", catch_errors=False"
-    if OFF in options:
-        lines.append(f"kept = {{name: step for name, step in {_OPTIMIZERS}.items() if name not in OFF}}")
-        arguments += ", optimizers=kept"
-    lines.append(f'model = tf2onnx.optimizer.optimize_graph({arguments}).make_model("model")')
-    return Stage("optimize", "tf2onnx", "\n".join(lines), _IMPORTS, refusals=(r"^NotImplementedError",))
+@stage("frontend", "tensorflow")
+def _freeze(function: Any, feeds: Feeds, *, v1: bool, stripped: bool, channels_first: bool) -> None:
+    frozen = convert_variables_to_constants_v2(function, lower_control_flow=v1, aggressive_inlining=True)
+    graph_def = frozen.graph.as_graph_def(add_shapes=True)
+    inputs, outputs = [x.name for x in frozen.inputs], [y.name for y in frozen.outputs]
+    feeds = [dict(zip(inputs, feed.values())) for feed in feeds]
+    if stripped:
+        for node in [*graph_def.node, *(node for f in graph_def.library.function for node in f.node_def)]:
+            if node.op == "Assert":
+                node.op = "NoOp"
+                node.ClearField("attr")
+                node.input[:] = ["^" + name.lstrip("^").split(":")[0] for name in node.input]
+    if channels_first:
+        images = [x.name for x in frozen.inputs if x.shape.rank == 4]
+        for feed in feeds:
+            feed.update({name: feed[name].transpose(0, 3, 1, 2).copy() for name in images})
+
+
+@stage("frontend", "tf2onnx", refusals=(r"^NotImplementedError: tf2onnx has no bfloat16",), bookkeeping=True)
+def _listen(graph_def: Any) -> None:
+    """tf2onnx refuses an operator in its log alone, and leaves TensorFlow's node in the model."""
+    nodes = [*graph_def.node, *(node for f in graph_def.library.function for node in f.node_def)]
+    if any(attr.type == tf.bfloat16.as_datatype_enum for node in nodes for attr in node.attr.values()):
+        raise NotImplementedError("tf2onnx has no bfloat16: its table of dtypes maps it to float16")
+    log: list[Any] = []
+    logging.getLogger("tf2onnx.tfonnx").filters = [log.append]  # type: ignore[list-item]
+
+
+@stage("frontend", "tf2onnx", refusals=REFUSALS, headlines=HEADLINES)
+def _convert(
+    graph_def: Any,
+    inputs: list[str],
+    outputs: list[str],
+    images: list[str],
+    *,
+    opset: int,
+    channels_first: bool,
+) -> None:
+    """The steps of `python -m tf2onnx.convert --graphdef`. The functions in `tf2onnx.convert` take the same
+    ones, but swallow every error and return a broken model."""
+    with tf.Graph().as_default():
+        graph_def = tf2onnx.tf_loader.tf_optimize(inputs, outputs, graph_def)
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(graph_def, name="")
+        converted = tf2onnx.tfonnx.process_tf_graph(
+            graph,
+            input_names=inputs,
+            output_names=outputs,
+            opset=opset,
+            inputs_as_nchw=images if channels_first else None,
+        )
+
+
+@stage("frontend", "tf2onnx", refusals=(r"^NotImplementedError: tf2onnx does not support",), bookkeeping=True)
+def _all_converted(log: list[Any]) -> None:
+    if unmapped := [op for line in log if line.msg == "Unsupported ops: %s" for op in line.args]:
+        raise NotImplementedError(f"tf2onnx does not support {min(unmapped)}")
+
+
+@stage("optimize", "tf2onnx", refusals=(r"^NotImplementedError",))
+def _optimize(converted: Any, *, catch_errors: bool, off: list[str], switchable: bool) -> None:
+    if switchable:
+        kept = {name: step for name, step in tf2onnx.optimizer._get_optimizers().items() if name not in off}
+    model = tf2onnx.optimizer.optimize_graph(
+        converted, catch_errors=None if catch_errors else False, optimizers=kept if switchable else None
+    ).make_model("model")
+
+
+@stage("optimize", "tf2onnx", bookkeeping=True)
+def _watch(converted: Any) -> None:
+    fired = []
+
+    def structure(graph: Any) -> list[Any]:
+        graph.delete_unused_nodes(graph.outputs)
+        return sorted(
+            (node.name, node.type, node.input[:], [*map(structure, (node.get_body_graphs() or {}).values())])
+            for node in graph.get_nodes()
+        )
+
+    def watched(name: str, optimizer: Any) -> type:
+        class Watched(optimizer):
+            def optimize(self, graph: Any, iteration: int) -> Any:
+                before = structure(graph)
+                graph = super().optimize(graph, iteration) or graph
+                if structure(graph) != before and name not in fired:
+                    fired.append(name)
+                return graph
+
+        return Watched
+
+    optimizers = {name: watched(name, step) for name, step in tf2onnx.optimizer._get_optimizers().items()}
+    tf2onnx.optimizer.optimize_graph(converted, catch_errors=False, optimizers=optimizers)
+
+
+@stage("optimize", "tf2onnx", bookkeeping=True)
+def _names(*, more: list[str]) -> None:
+    fired = [*tf2onnx.optimizer._get_optimizers(), *more]
+
+
+@stage("run", "onnxruntime")
+def _second_runtime(model: onnx.ModelProto, feeds: Feeds, *, off: list[str]) -> None:
+    """A wrong result is ONNX Runtime's if `onnx.reference` gets the right one from the same model. An error
+    stays tf2onnx's, because `onnx.reference` also runs models that are not valid."""
+    if "onnxruntime" in off:
+        with contextlib.suppress(Exception):  # It cannot run every model.
+            results = [onnx.reference.ReferenceEvaluator(model).run(None, feed) for feed in feeds]
+
+
+def _converted(options: Options) -> tuple[Stage, ...]:
+    chosen = {name: option(options, OPTIONS, name) for name in OPTIONS}
+    channels_first = chosen["layout"] == "NCHW"
+    freeze = _freeze(
+        v1=chosen["control_flow"] == "v1",
+        stripped=chosen["asserts"] == "stripped",
+        channels_first=channels_first,
+    )
+    convert = _convert(opset=chosen["opset"], channels_first=channels_first)
+    return tensorflow.traced(), freeze, _listen(), convert, _all_converted()
 
 
 def conversion(options: Options) -> tuple[Stage, ...]:
     """Leaves a checked ModelProto in `model`, with its inputs in the feeds' order, and `feeds` to match."""
-    freeze = [_FREEZE.format(v1=option(options, OPTIONS, "control_flow") == "v1")]
-    arguments = f"opset={option(options, OPTIONS, 'opset')}"
-    if option(options, OPTIONS, "asserts") == "stripped":
-        freeze.append(_STRIP_ASSERTS)
-    if option(options, OPTIONS, "layout") == "NCHW":
-        freeze.append(_CHANNELS_FIRST)
-        arguments += ", inputs_as_nchw=images"
-    return (
-        tensorflow.traced(),
-        Stage("frontend", "tensorflow", "\n".join(freeze), (*tensorflow.IMPORTS, _FREEZER)),
-        _NO_BFLOAT16,
-        _LISTEN,
-        Stage(
-            "frontend",
-            "tf2onnx",
-            _CONVERT.format(more=arguments),
-            _IMPORTS,
-            refusals=REFUSALS,
-            headlines=HEADLINES,
-        ),
-        _ALL_CONVERTED,
-        _optimization(options),
-        # tf2onnx does not ask whether ONNX defines an operator for a dtype, whichever the operator.
-        replace(ort.checked("tf2onnx"), cause="has unsupported type"),
-    )
-
-
-# A wrong result is ONNX Runtime's if `onnx.reference` gets the right one from the same model. An error stays
-# tf2onnx's, because `onnx.reference` also runs models that are not valid.
-_SECOND_RUNTIME = f"""\
-if "onnxruntime" in OFF:
-    with contextlib.suppress(Exception):  # It cannot run every model.
-        {ort.REFERENCE.stages[0].code}"""
+    catch_errors = option(options, OPTIONS, "catch_errors")
+    optimize = _optimize(catch_errors=catch_errors, off=switched(options), switchable=OFF in options)
+    # tf2onnx does not ask whether ONNX defines an operator for a dtype, whichever the operator.
+    return *_converted(options), optimize, replace(ort.checked("tf2onnx"), cause="has unsupported type")
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
+    second = [_second_runtime(off=switched(options))] if OFF in options else []
     # Eager TensorFlow says nothing about ONNX Runtime's kernels, so one that is missing is a refusal here.
-    session, run = ort.BASELINE.stages
-    if OFF in options:
-        imports = ("import contextlib", "import onnx.reference")
-        run = replace(run, code=f"{run.code}\n{_SECOND_RUNTIME}", imports=imports)
-    return *conversion(options), session, run
-
-
-def _passes(options: Options) -> tuple[Stage, ...]:
-    *before, _, _ = conversion(options)
-    return *before, Stage("optimize", "tf2onnx", _WATCHED, _IMPORTS, bookkeeping=True)
-
-
-def _optimizers(*more: str) -> tuple[Stage, ...]:
-    code = f"fired = [*{_OPTIMIZERS}, *{more}]"
-    return (Stage("optimize", "tf2onnx", code, _IMPORTS, bookkeeping=True),)
+    return *conversion(options), *ort.BASELINE.stages, *second
 
 
 ROUTES = (
@@ -186,10 +183,10 @@ ROUTES = (
         (*PACKAGES, "onnxruntime"),
         extra="tensorflow",
         options=OPTIONS,
-        passes=_passes,
+        passes=lambda options: (*_converted(options), _watch()),
         # Blame prefers later names: an optimizer that only leads to a faulty kernel is not at fault.
-        switches=lambda options: _optimizers("onnxruntime"),
-        catalogue=lambda options: _optimizers(),
+        switches=lambda options: (_names(more=["onnxruntime"]),),
+        catalogue=lambda options: (_names(more=[]),),
         builds_on="grappler",
         cost=0.07,
         worker="tensorflow",

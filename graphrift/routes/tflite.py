@@ -1,9 +1,22 @@
 """The TensorFlow Lite converter and interpreter."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from graphrift.ir.types import Array
 from graphrift.ops import REGISTRY
 from graphrift.routes import tensorflow
 from graphrift.routes.profile import Profile
 from graphrift.routes.route import OFF, Options, Route, Stage, option
+from graphrift.routes.stages import Feeds, named, stage, switched
+
+if TYPE_CHECKING:
+    import numpy as np
+    import tensorflow as tf
+    from tensorflow.lite.python import schema_py_generated as schema
+    from tensorflow.python.framework import op_callbacks
 
 OPTIONS = {"xnnpack": (True, False)}
 
@@ -29,36 +42,6 @@ HEADLINES = (
     r"^RuntimeError: ([^\n]+?) ?Node number \d+ \(",
 )
 
-# Without a trackable object the converter freezes the function, which keeps the order of its inputs and
-# outputs. Through a SavedModel they come out in any order, and it takes twice as long.
-_CONVERT = "blob = tf.lite.TFLiteConverter.from_concrete_functions([function]).convert()"
-
-# TFLite's kernel always returns `max_output_size` indices, filled up with zeros, and is meant to. Eager
-# TensorFlow tells whether there is anything to fill.
-_NOTHING_PADDED = Stage(
-    "compile",
-    "tflite",
-    """\
-short = []
-
-def watch(op_type, inputs, attrs, outputs, op_name=None, graph=None):
-    if tf.compat.as_str(op_type).startswith("NonMaxSuppression"):
-        short.append(len(outputs[0]) < int(inputs[2]))
-
-if b"NonMaxSuppression" in function.graph.as_graph_def().SerializeToString():
-    op_callbacks.add_op_callback(watch)
-    try:
-        for feed in feeds:
-            model(*map(tf.constant, feed.values()))
-    finally:
-        op_callbacks.remove_op_callback(watch)
-if any(short):
-    raise NotImplementedError("TFLite pads the result of non_max_suppression to max_output_size")""",
-    ("from tensorflow.python.framework import op_callbacks",),
-    refusals=(r"^NotImplementedError: TFLite pads", *tensorflow.REFUSALS),
-    bookkeeping=True,
-)
-
 # The converter cannot say which of its patterns matched, but these operators are what they leave.
 FUSED = (
     "L2_NORMALIZATION", "GELU", "HARD_SWISH", "LEAKY_RELU", "PRELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1",
@@ -66,84 +49,97 @@ FUSED = (
     "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "DYNAMIC_UPDATE_SLICE", "SELECT", "MEAN", "GATHER",
 )  # fmt: skip
 
-_FUSIONS = Stage(
-    "compile",
-    "tflite",
-    f"""\
-flat = schema.Model.GetRootAs(blob)
-codes = {{flat.OperatorCodes(index).BuiltinCode() for index in range(flat.OperatorCodesLength())}}
-fired = [name for name in {FUSED} if getattr(schema.BuiltinOperator, name) in codes]""",
-    ("from tensorflow.lite.python import schema_py_generated as schema",),
-    bookkeeping=True,
-)
-
-# The converter writes float16 operators for XNNPACK. Most of TFLite's own kernels fail to prepare on one,
-# and do not say why.
-_NO_FLOAT16 = Stage(
-    "run",
-    "tflite",
-    """\
-graphs = map(flat.Subgraphs, range(flat.SubgraphsLength()))
-types = {graph.Tensors(index).Type() for graph in graphs for index in range(graph.TensorsLength())}
-if schema.TensorType.FLOAT16 in types:
-    raise NotImplementedError("TFLite needs XNNPACK for float16")""",
-    refusals=(r"^NotImplementedError: TFLite needs",),
-    bookkeeping=True,
-)
-
 # Behind a tensor of unknown size, a kernel is prepared in `invoke` and not in `allocate_tensors`.
 _KERNEL_ERROR = r"tensorflow/lite/[^\n]+?(?= ?Node number)"
 
-_KERNELS = "tf.lite.experimental.OpResolverType"
-_OWN_KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
-_RUN = """\
-results = []
-for feed in feeds:
-    for spec, array in zip(lite.get_input_details(), feed.values(), strict=True):
-        lite.resize_tensor_input(spec["index"], array.shape, strict=True)
-    lite.allocate_tensors()
-    for spec, array in zip(lite.get_input_details(), feed.values()):
-        lite.set_tensor(spec["index"], array)
-    lite.invoke()
-    results.append([output(lite, spec) for spec in lite.get_output_details()])"""
+@stage(
+    "compile",
+    "tflite",
+    refusals=(r"^NotImplementedError: TFLite pads", *tensorflow.REFUSALS),
+    bookkeeping=True,
+)
+def _nothing_padded(model: Callable[..., Any], function: Any, feeds: Feeds) -> None:
+    """TFLite's kernel always returns `max_output_size` indices, filled up with zeros, and is meant to. Eager
+    TensorFlow tells whether there is anything to fill."""
+    short = []
 
-_OUTPUT = """\
-def output(lite, spec):
-    # get_tensor declines to copy a tensor that has no elements.
+    def watch(
+        op_type: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if tf.compat.as_str(op_type).startswith("NonMaxSuppression"):
+            short.append(len(outputs[0]) < int(inputs[2]))
+
+    if b"NonMaxSuppression" in function.graph.as_graph_def().SerializeToString():
+        op_callbacks.add_op_callback(watch)
+        try:
+            for feed in feeds:
+                model(*map(tf.constant, feed.values()))
+        finally:
+            op_callbacks.remove_op_callback(watch)
+    if any(short):
+        raise NotImplementedError("TFLite pads the result of non_max_suppression to max_output_size")
+
+
+@stage("compile", "tflite", refusals=NO_BUILTIN, headlines=HEADLINES)
+def _convert(function: Any) -> None:
+    """Without a trackable object the converter freezes the function, which keeps the order of its inputs and
+    outputs. Through a SavedModel they come out in any order, and it takes twice as long."""
+    blob = tf.lite.TFLiteConverter.from_concrete_functions([function]).convert()
+
+
+@stage("compile", "tflite", bookkeeping=True)
+def _fusions(blob: bytes) -> None:
+    flat = schema.Model.GetRootAs(blob)
+    codes = {flat.OperatorCodes(index).BuiltinCode() for index in range(flat.OperatorCodesLength())}
+    fired = [name for name in FUSED if getattr(schema.BuiltinOperator, name) in codes]
+
+
+@stage("run", "tflite", refusals=(r"^NotImplementedError: TFLite needs",), bookkeeping=True)
+def _no_float16(flat: schema.Model) -> None:
+    """The converter writes float16 operators for XNNPACK. Most of TFLite's own kernels fail to prepare on
+    one, and do not say why."""
+    graphs = map(flat.Subgraphs, range(flat.SubgraphsLength()))
+    dtypes = {graph.Tensors(index).Type() for graph in graphs for index in range(graph.TensorsLength())}
+    if schema.TensorType.FLOAT16 in dtypes:
+        raise NotImplementedError("TFLite needs XNNPACK for float16")
+
+
+def output(lite: Any, spec: dict[str, Any]) -> Array:
+    """get_tensor declines to copy a tensor that has no elements."""
     return lite.get_tensor(spec["index"]) if spec["shape"].all() else np.empty(spec["shape"], spec["dtype"])
-"""
 
 
-def conversion(options: Options) -> tuple[Stage, ...]:
+@stage("run", "tflite", refusals=KERNEL_LIMITS, headlines=HEADLINES, cause=_KERNEL_ERROR)
+def _run(blob: bytes, feeds: Feeds, *, delegated: bool, off: list[str], plain: bool) -> None:
+    if plain:
+        lite = tf.lite.Interpreter(model_content=blob)
+    else:
+        kernels = tf.lite.experimental.OpResolverType[
+            "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if not delegated or off else "AUTO"
+        ]
+        lite = tf.lite.Interpreter(model_content=blob, experimental_op_resolver_type=kernels)
+    results = []
+    for feed in feeds:
+        for spec, array in zip(lite.get_input_details(), feed.values(), strict=True):
+            lite.resize_tensor_input(spec["index"], array.shape, strict=True)
+        lite.allocate_tensors()
+        for spec, array in zip(lite.get_input_details(), feed.values()):
+            lite.set_tensor(spec["index"], array)
+        lite.invoke()
+        results.append([output(lite, spec) for spec in lite.get_output_details()])
+
+
+def conversion() -> tuple[Stage, ...]:
     """Leaves the flatbuffer in `blob`. Its main subgraph has the inputs in the order of a feed's entries, and
     the outputs in the order in which the function returns them."""
-    convert = Stage(
-        "compile", "tflite", _CONVERT, tensorflow.IMPORTS, refusals=NO_BUILTIN, headlines=HEADLINES
-    )
-    return tensorflow.traced(), _NOTHING_PADDED, convert
+    return tensorflow.traced(), _nothing_padded(), _convert()
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    load = "lite = tf.lite.Interpreter(model_content=blob, experimental_op_resolver_type=kernels)"
     delegated = option(options, OPTIONS, "xnnpack")
-    if not delegated:
-        load = f"kernels = {_KERNELS}.{_OWN_KERNELS}\n{load}"
-    elif OFF in options:
-        load = f"kernels = {_KERNELS}[{_OWN_KERNELS!r} if OFF else 'AUTO']\n{load}"
-    else:
-        load = "lite = tf.lite.Interpreter(model_content=blob)"
-    code = f"{load}\n{_RUN}"
-    run = Stage(
-        "run",
-        "tflite",
-        code,
-        definitions=_OUTPUT,
-        refusals=KERNEL_LIMITS,
-        headlines=HEADLINES,
-        cause=_KERNEL_ERROR,
-    )
-    return *conversion(options), _FUSIONS, *(() if delegated else (_NO_FLOAT16,)), run
+    run = _run(delegated=delegated, off=switched(options), plain=delegated and OFF not in options)
+    return *conversion(), _fusions(), *(() if delegated else (_no_float16(),)), run
 
 
 ROUTES = (
@@ -157,8 +153,8 @@ ROUTES = (
         tensorflow.PACKAGES,
         extra="tensorflow",
         options=OPTIONS,
-        switches=lambda options: tensorflow.named("tflite", ("XNNPACK",)),
-        catalogue=lambda options: tensorflow.named("tflite", FUSED),
+        switches=lambda options: named(("XNNPACK",)),
+        catalogue=lambda options: named(FUSED),
         profile=PROFILE,
         builds_on="grappler",
         cost=0.06,

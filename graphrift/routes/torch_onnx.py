@@ -1,6 +1,10 @@
 """torch's ONNX exporter, whose model is checked and then run by ONNX Runtime without optimization."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from graphrift.routes import ort
 from graphrift.routes.pytorch import (
@@ -13,7 +17,12 @@ from graphrift.routes.pytorch import (
     RESET,
     warm,
 )
-from graphrift.routes.route import OFF, Options, Route, Stage, option
+from graphrift.routes.route import Options, Route, Stage, option
+from graphrift.routes.stages import Feeds, named, stage, switched
+
+if TYPE_CHECKING:
+    import onnx.reference
+    import torch
 
 OPTIONS = {"opset": (None, None, None, 18, 21, 23)}
 
@@ -25,79 +34,60 @@ NO_TRANSLATION = (
 )
 
 
-def _convert(opset: int | None) -> Stage:
-    version = f", opset_version={opset}" if opset else ""
-    return Stage(
-        "frontend",
-        "pytorch",
-        f"program = torch.onnx.export(exported, dynamo=True, optimize=False, verbose=False{version})",
-        ("import torch",),
-        refusals=(*NO_TRANSLATION, *NOT_CAPTURED),
-        headlines=HEADLINES,
-    )
+@stage("frontend", "pytorch", refusals=(*NO_TRANSLATION, *NOT_CAPTURED), headlines=HEADLINES)
+def _convert(exported: torch.export.ExportedProgram, *, opset: int | None) -> None:
+    program = torch.onnx.export(exported, dynamo=True, optimize=False, verbose=False, opset_version=opset)
 
 
-# An ONNX model keeps no state and its inputs share no memory, so a write is seen only where it is made.
-_EXPRESSIBLE = Stage(
-    "frontend",
-    "pytorch",
-    """\
-eager, signature = model, program.exported_program.graph_signature
-given = dict(zip(signature.user_inputs, example))
-memory = {name: x.untyped_storage().data_ptr() for name, x in given.items() if torch.is_tensor(x)}
-written = signature.user_inputs_to_mutate.values()
-if any(list(memory.values()).count(memory[name]) > 1 for name in written):
-    raise NotImplementedError("ONNX cannot express a write to an input that shares memory with another")
-if signature.buffers_to_mutate and len(feeds) > 1:
-    raise NotImplementedError("ONNX cannot express a buffer that changes from call to call")""",
-    (warm("load_onnx_exporter"),),
-    refusals=(r"ONNX cannot express",),
-    bookkeeping=True,
+@stage(
+    "frontend", "pytorch", (warm("load_onnx_exporter"),), refusals=(r"ONNX cannot express",), bookkeeping=True
 )
+def _expressible(model: torch.nn.Module, feeds: Feeds, example: Any, program: torch.onnx.ONNXProgram) -> None:
+    """ONNX keeps no state and its inputs share no memory, so a write is seen only where it is made."""
+    eager, signature = model, program.exported_program.graph_signature
+    given = dict(zip(signature.user_inputs, example))
+    memory = {name: x.untyped_storage().data_ptr() for name, x in given.items() if torch.is_tensor(x)}
+    written = signature.user_inputs_to_mutate.values()
+    if any(list(memory.values()).count(memory[name]) > 1 for name in written):
+        raise NotImplementedError("ONNX cannot express a write to an input that shares memory with another")
+    if signature.buffers_to_mutate and len(feeds) > 1:
+        raise NotImplementedError("ONNX cannot express a buffer that changes from call to call")
 
-# The exporter drops writes to inputs. Eager makes them, so that the outputs alone are on trial.
-_WRITE_INPUTS = Stage(
-    "run",
-    "pytorch",
-    """\
-for feed in feeds if written else ():
-    eager(*arguments(feed))""",
-    refusals=MISSING_KERNEL,
-    bookkeeping=True,
-)
 
-_OPTIMIZE = Stage("optimize", "onnxscript", "program.optimize()", headlines=HEADLINES)
-_MODEL = Stage(
-    "frontend",
-    "pytorch",
-    """\
-model = program.model_proto
-names = [value.name for value in model.graph.input]
-tensors = [filter(torch.is_tensor, arguments(feed)) for feed in feeds]
-onnx_feeds = [{name: x.detach().numpy().copy() for name, x in zip(names, row)} for row in tensors]""",
-)
-# The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
-_CHECK = replace(ort.checked("pytorch", "frontend"), cause="has unsupported type")
-_SESSION = replace(ort.UNOPTIMIZED_SESSION, refusals=ort.REFUSALS)
-_RUN = replace(
-    ort.RUN, code="results = [session.run(None, feed) for feed in onnx_feeds]", refusals=ort.REFUSALS
-)
-_RUN_EITHER = replace(
-    _RUN,
-    code=f"""\
-if "onnxruntime" in OFF:
-    session = onnx.reference.ReferenceEvaluator(model)
-{_RUN.code}""",
-    imports=("import onnx.reference",),
-)
+@stage("optimize", "onnxscript", headlines=HEADLINES)
+def _optimize(program: torch.onnx.ONNXProgram, *, off: list[str]) -> None:
+    if "optimize" not in off:
+        program.optimize()
+
+
+@stage("frontend", "pytorch")
+def _model(program: torch.onnx.ONNXProgram, arguments: Callable[..., Any], feeds: Feeds) -> None:
+    model = program.model_proto
+    names = [value.name for value in model.graph.input]
+    tensors = [filter(torch.is_tensor, arguments(feed)) for feed in feeds]
+    onnx_feeds = [{name: x.detach().numpy().copy() for name, x in zip(names, row)} for row in tensors]
+
+
+@stage("run", "onnxruntime", refusals=ort.REFUSALS, headlines=ort.HEADLINES)
+def _run(model: onnx.ModelProto, session: Any, onnx_feeds: Feeds, *, off: list[str]) -> None:
+    if "onnxruntime" in off:
+        session = onnx.reference.ReferenceEvaluator(model)
+    results = [session.run(None, feed) for feed in onnx_feeds]
+
+
+@stage("run", "pytorch", refusals=MISSING_KERNEL, bookkeeping=True)
+def _write_inputs(eager: torch.nn.Module, arguments: Callable[..., Any], feeds: Feeds, written: Any) -> None:
+    """The exporter drops writes to inputs. Eager makes them, so that the outputs alone are on trial."""
+    for feed in feeds if written else ():
+        eager(*arguments(feed))
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    optimize, run = _OPTIMIZE, _RUN
-    if OFF in options:
-        optimize, run = replace(optimize, code=f'if "optimize" not in OFF:\n    {optimize.code}'), _RUN_EITHER
-    converted = RESET, EXPORT, ADMITTED, _convert(option(options, OPTIONS, "opset")), _EXPRESSIBLE
-    return *converted, optimize, _MODEL, _CHECK, _SESSION, run, _WRITE_INPUTS
+    converted = RESET, EXPORT, ADMITTED, _convert(opset=option(options, OPTIONS, "opset")), _expressible()
+    # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
+    check = replace(ort.checked("pytorch", "frontend"), cause="has unsupported type")
+    session, off = ort.BASELINE.stages[0], switched(options)
+    return *converted, _optimize(off=off), _model(), check, session, _run(off=off), _write_inputs()
 
 
 ROUTES = (
@@ -111,9 +101,7 @@ ROUTES = (
         ("torch", "onnxscript", *ort.PACKAGES),
         extra="torch,onnx",
         options=OPTIONS,
-        switches=lambda options: (
-            Stage("optimize", "pytorch", 'fired = ["onnxruntime", "optimize"]', bookkeeping=True),
-        ),
+        switches=lambda options: named(["onnxruntime", "optimize"]),
         builds_on="export",
         cost=0.8,
         timeout=60,

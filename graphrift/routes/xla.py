@@ -1,7 +1,20 @@
 """XLA's CPU compiler, through `tf.function(jit_compile=True)`."""
 
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
 from graphrift.routes import tensorflow
-from graphrift.routes.route import OFF, Options, Route, Stage, option
+from graphrift.routes.route import Options, Route, Stage, option
+from graphrift.routes.stages import Feeds, stage, switched
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 # LLVM's optimization level. The HLO passes are the same at each, and the low ones compile faster.
 OPTIONS = {"level": (3, 0, 0, 1)}
@@ -19,48 +32,48 @@ HEADLINES = (
     *tensorflow.HEADLINES,
 )
 
-_TRACED = tensorflow.traced(", jit_compile=True")
-_CALL = tensorflow.CALL.format("function")
-
-# With `.*` XLA dumps the module after each pass that changed it, and with any other pattern after every pass.
-# A file is named NUMBER.PIPELINE.after_PASS.before_NEXT.txt, and a pipeline counts as a pass of its parent.
-_DUMPED = """\
-with tempfile.TemporaryDirectory() as folder:
-    os.environ["XLA_FLAGS"] = f"{flags} --xla_dump_to={{folder}} --xla_dump_hlo_pass_re={pattern}"
-    with contextlib.suppress(tf.errors.OpError):
-        [function(*map(tf.constant, feed.values())) for feed in feeds]
-    steps = re.findall(r"\\.\\d+\\.([^.]+)\\.after_([^.]+)\\.before_", " ".join(sorted(os.listdir(folder))))
-os.environ["XLA_FLAGS"] = "{flags} --xla_dump_to= --xla_dump_hlo_pass_re="
-tf.function(tf.negative, autograph=False, jit_compile=True)(tf.constant(0))  # It makes XLA read them.
-assert steps, "XLA dumped no passes: it has not compiled the function, or has not read its flags again"
-pipelines = {{"pipeline-start", *(pipeline for pipeline, _ in steps)}}
-fired = list(dict.fromkeys(name for _, name in steps if name not in pipelines))"""
-
 # Without one of these there is no valid program, so switching it off proves nothing.
 _REQUIRED = r"layout-assignment|copy-insertion|fusion-wrapper|dynamic_padder|.*[-_](?:expander|decomposer)"
 
+# XLA reads its flags once in a process, unless they say otherwise that first time.
+_LEVEL = "--xla_flags_reset --xla_backend_optimization_level="
 
-def _flags(level: int) -> str:
-    # XLA reads its flags once in a process, unless they say otherwise that first time.
-    return f"--xla_flags_reset --xla_backend_optimization_level={level}"
+
+@stage("compile", "xla", refusals=REFUSALS, headlines=HEADLINES)
+def _run(function: Callable[..., Any], feeds: Feeds, *, flags: str, off: list[str]) -> None:
+    os.environ["XLA_FLAGS"] = flags
+    if off:
+        os.environ["XLA_FLAGS"] += " --xla_disable_hlo_passes=" + ",".join(off)
+    results = [[y.numpy() for y in function(*map(tf.constant, feed.values()))] for feed in feeds]
+
+
+@stage("compile", "xla", bookkeeping=True)
+def _dump(function: Callable[..., Any], feeds: Feeds, *, pattern: str, optional: bool) -> None:
+    """With `.*` XLA dumps the module after each pass that changed it, and with any other pattern after all.
+
+    A file is named NUMBER.PIPELINE.after_PASS.before_NEXT.txt, and a pipeline counts as a pass of its parent.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XLA_FLAGS"] = f"{_LEVEL}0 --xla_dump_to={folder} --xla_dump_hlo_pass_re=" + pattern
+        with contextlib.suppress(tf.errors.OpError):
+            [function(*map(tf.constant, feed.values())) for feed in feeds]
+        steps = re.findall(r"\.\d+\.([^.]+)\.after_([^.]+)\.before_", " ".join(sorted(os.listdir(folder))))
+    os.environ["XLA_FLAGS"] = f"{_LEVEL}0 --xla_dump_to= --xla_dump_hlo_pass_re="
+    tf.function(tf.negative, autograph=False, jit_compile=True)(tf.constant(0))  # It makes XLA read them.
+    assert steps, "XLA dumped no passes: it has not compiled the function, or has not read its flags again"
+    pipelines = {"pipeline-start", *(pipeline for pipeline, _ in steps)}
+    fired = list(dict.fromkeys(name for _, name in steps if name not in pipelines))
+    if optional:
+        fired = [name for name in fired if not re.fullmatch(_REQUIRED, name)]
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    code = f'os.environ["XLA_FLAGS"] = "{_flags(option(options, OPTIONS, "level"))}"\n'
-    if OFF in options:
-        code += 'if OFF:\n    os.environ["XLA_FLAGS"] += " --xla_disable_hlo_passes=" + ",".join(OFF)\n'
-    return _TRACED, Stage(
-        "compile", "xla", code + _CALL, ("import os",), refusals=REFUSALS, headlines=HEADLINES
-    )
+    flags = f"{_LEVEL}{option(options, OPTIONS, 'level')}"
+    return tensorflow.traced(jit=True), _run(flags=flags, off=switched(options))
 
 
-def _dumped(pattern: str, then: str = "") -> tuple[Stage, ...]:
-    code = f"{_DUMPED.format(flags=_flags(0), pattern=pattern)}\n{then}"
-    return _TRACED, Stage("compile", "xla", code, ("import contextlib, os, re, tempfile",), bookkeeping=True)
-
-
-def _switches(options: Options) -> tuple[Stage, ...]:
-    return _dumped(".*", f"fired = [name for name in fired if not re.fullmatch({_REQUIRED!r}, name)]")
+def _dumped(pattern: str, optional: bool = False) -> tuple[Stage, ...]:
+    return tensorflow.traced(jit=True), _dump(pattern=pattern, optional=optional)
 
 
 ROUTES = (
@@ -75,7 +88,7 @@ ROUTES = (
         extra="tensorflow",
         options=OPTIONS,
         passes=lambda options: _dumped(".*"),
-        switches=_switches,
+        switches=lambda options: _dumped(".*", optional=True),
         catalogue=lambda options: _dumped(".+"),
         # Each reading of the flags adds to the list of disabled passes, and nothing empties it.
         switches_need_restart=True,

@@ -6,13 +6,15 @@ import pytest
 
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.noise import Noise
-from graphrift.emit import DIALECTS, OnnxWriter
+from graphrift.emit import DIALECTS
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Builder, Target
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline
 from graphrift.oracles.verdict import Trial
+from graphrift.reduction.search import Search
 from graphrift.routes import BUILT_IN
 
 
@@ -73,10 +75,12 @@ def test_bodies_survive_json_and_can_be_reduced(dialect):
     assert GraphCase.from_json(case.to_json()).program() == case.program()
 
     def lacks_a_product(smaller):
-        ops = [node.op for node in smaller.graph.walk()]
+        ops = [operation.op for operation in smaller.operations()]
         return ops.count("loop") == 2 and ops.count("mul") == 1
 
-    assert any(reduction(lacks_a_product) for reduction in case.reductions(None))
+    search = Search(case, lacks_a_product)
+    search.run()
+    assert search.case is not case
 
 
 def test_a_body_refuses_operands_of_other_types():

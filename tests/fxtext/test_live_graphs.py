@@ -13,7 +13,7 @@ from graphrift.fxtext import Call, Ref, Symbol, parse_fx_text
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.ops.choices import SeededChoices
-from graphrift.routes.torch_fx import TRACE
+from graphrift.routes.torch_fx import trace
 
 torch = pytest.importorskip("torch")
 
@@ -203,7 +203,7 @@ def test_drawn_module_traced_symbolically(case):
     try:
         gm = torch.fx.symbolic_trace(case[0])
     except Exception as error:
-        assume(not TRACE.refuses(f"{type(error).__name__}: {error}"))
+        assume(not trace().refuses(f"{type(error).__name__}: {error}"))
         raise
     assert_every_form_reads_back(gm)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import onnx
 import pytest
 
-from graphrift.emit import DIALECTS, OnnxWriter
+from graphrift.emit import DIALECTS
+from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Target, operators
 from graphrift.generators.single import single_operator
 from graphrift.ir.types import Invalid

@@ -186,8 +186,8 @@ def test_blame_names_the_tf2onnx_optimizer_that_needs_a_permutation(workers):
 )
 def test_tf_onnx_blames_the_runtime_only_if_another_one_is_right(workers, fault, guilty):
     def stages(options):
-        *before, last = BUILT_IN["tf-onnx"].stages(options)
-        return *before, replace(last, code=f"{fault}\n{last.code}")
+        steps = BUILT_IN["tf-onnx"].stages(options)
+        return [replace(s, code=f"{fault}\n{s.code}") if "session.run" in s.code else s for s in steps]
 
     trial = Trial(replace(BUILT_IN["tf-onnx"], stages=stages), unary("neg"))
     verdict = judge(workers, trial)
@@ -234,7 +234,8 @@ def test_tflite_lacks_only_operators_and_dtypes_that_exist():
 
 def test_the_flatbuffer_has_the_inputs_in_order(workers):
     then = "fired = [x['shape'].size for x in tf.lite.Interpreter(model_content=blob).get_input_details()]"
-    assert run(workers, "tflite", "return [x + x]", then=then, stages=tflite.conversion).fired == ["0", "4"]
+    reply = run(workers, "tflite", "return [x + x]", then=then, stages=lambda options: tflite.conversion())
+    assert reply.fired == ["0", "4"]
 
 
 @pytest.mark.parametrize("asserts", tf_onnx.OPTIONS["asserts"])

@@ -1,50 +1,56 @@
 """The program of an edited graph: the module as it should end up, and the steps that get there through FX."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from graphrift.cases.fx_edit.calls import tuple_of
 from graphrift.cases.fx_edit.edits import Edit, naming
 from graphrift.cases.fx_edit.sketch import Sketch
 from graphrift.emit.program import Program, Step
+from graphrift.emit.sources import definition
 from graphrift.emit.writer import indented
+
+if TYPE_CHECKING:
+    import torch
 
 SYSTEM = "pytorch"
 NO_OWNER = r"^AssertionError: .*owning_module not set for purity check"
 
-_BUILDERS = {
-    "loaded(": """\
-def loaded(layer, **weights):
-    layer.load_state_dict(weights)
-    return layer.requires_grad_(False)""",
-    "impure(": """\
-def impure(module):
-    module._is_impure = True
-    return module""",
-}
-
 # A check's message is a fixed sentence, which is the finding's cause, then a colon and the particulars.
 _CAUSE = r"(?<=^AssertionError: )[^:]+"
 
-_CHECK_GRAPH = """\
-def check_graph(graph, expected):
+
+def loaded(layer: torch.nn.Module, **weights: torch.Tensor) -> torch.nn.Module:
+    layer.load_state_dict(weights)
+    return layer.requires_grad_(False)
+
+
+def impure(module: torch.nn.Module) -> torch.nn.Module:
+    module._is_impure = True
+    return module
+
+
+def check_graph(graph: torch.fx.Graph, expected: list[torch.fx.Node]) -> None:
     nodes = list(graph.nodes)
     lost = [node for node in expected if node not in nodes]
     assert not lost, f"the graph lost a node that it must keep: {lost}"
     extra = [node for node in nodes if node not in expected]
     assert not extra, f"the graph kept a node that is dead or erased: {extra}"
     assert nodes == expected, f"the nodes are out of order: {nodes}"
-    reads = {node: set() for node in nodes}
+    reads: dict[torch.fx.Node, set[torch.fx.Node]] = {node: set() for node in nodes}
     for node in nodes:
         torch.fx.map_arg((node.args, node.kwargs), reads[node].add)
         assert set(node.all_input_nodes) == reads[node], f"a node's inputs are not its arguments: {node}"
     for node in nodes:
         readers = {other for other in nodes if node in reads[other]}
-        assert set(node.users) == readers, f"a node's users are not its readers: {node}, {node.users}\""""
+        assert set(node.users) == readers, f"a node's users are not its readers: {node}, {node.users}"
 
-_CHECK_SUBMODULES = """\
-def check_submodules(gm, expected):
+
+def check_submodules(gm: torch.fx.GraphModule, expected: list[str]) -> None:
     layers = sorted(name for name, part in gm.named_modules() if name and type(part) is not torch.nn.Module)
-    assert layers == expected, f"the owner has the wrong submodules: {layers}\""""
+    assert layers == expected, f"the owner has the wrong submodules: {layers}"
 
 
 def program(start: Sketch, edits: Sequence[Edit]) -> Program:
@@ -65,7 +71,7 @@ def program(start: Sketch, edits: Sequence[Edit]) -> Program:
         ]
     )
     text = source + "".join(step.code for step in preparation)
-    builders = [definition for use, definition in _BUILDERS.items() if use in text]
+    builders = [definition(builder) for builder in (loaded, impure) if f"{builder.__name__}(" in text]
     imports = [f"import {module}" for module in ("copy", "operator") if f"{module}." in text]
     return Program(
         (*imports, "import torch"), "\n\n".join([*builders, source]), "Model()", preparation=preparation
@@ -91,11 +97,11 @@ def _preparation(start: Sketch, edits: Sequence[Edit]) -> tuple[tuple[Step, ...]
     end, lines = (live, []) if live.owned else Edit("adopt").apply(live)
     steps = (
         editing,
-        _check(f"check_graph(graph, [{', '.join(sketch.names)}])", _CHECK_GRAPH),
+        _check(check_graph, f"graph, [{', '.join(sketch.names)}]"),
         eliminating,
-        _check(f"check_graph(graph, [{', '.join(live.names)}])", _CHECK_GRAPH),
+        _check(check_graph, f"graph, [{', '.join(live.names)}]"),
         Step(SYSTEM, "\n".join([*lines, "gm.recompile()", "model = gm"])),
-        _check(f"check_submodules(gm, {sorted(end.called | end.spare)})", _CHECK_SUBMODULES),
+        _check(check_submodules, f"gm, {sorted(end.called | end.spare)}"),
     )
     return steps, end
 
@@ -105,8 +111,10 @@ def _refusals(sketch: Sketch, kind: str) -> tuple[str, ...]:
     return (NO_OWNER,) if kind == "eliminate" and sketch.called and not sketch.owned else ()
 
 
-def _check(code: str, definitions: str) -> Step:
-    return Step(SYSTEM, code, definitions, cause=_CAUSE, symptom="invalid-output")
+def _check(check: Callable[..., None], arguments: str) -> Step:
+    return Step(
+        SYSTEM, f"{check.__name__}({arguments})", definition(check), cause=_CAUSE, symptom="invalid-output"
+    )
 
 
 def _module(name: str, sketch: Sketch) -> str:
