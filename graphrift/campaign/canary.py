@@ -1,17 +1,29 @@
 """Proof, before a route is trusted, that it runs and that it can fail."""
 
+from weakref import WeakKeyDictionary
+
 from graphrift.cases.generated import GraphCase
+from graphrift.emit import DIALECTS
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import prepared, run_baseline, run_stages
 from graphrift.oracles.verdict import Trial
-from graphrift.routes.route import Route
+from graphrift.routes.route import Route, Stage
 from graphrift.runner.workers import Workers
 
+_KNOWS_OPSET = Stage(
+    "frontend",
+    "onnx",
+    "assert model.opset_import[0].version <= onnx.defs.onnx_opset_version()",
+    ("import onnx",),
+)
 
-def _graph(route: Route, op: str) -> GraphCase:
-    g = Builder(SeededChoices("canary"), Target(route.dialect), symbolic=False, style={})
+_opsets: WeakKeyDictionary[Workers, dict[tuple[int, ...], tuple[int, ...]]] = WeakKeyDictionary()
+
+
+def _graph(route: Route, op: str, **style: int) -> GraphCase:
+    g = Builder(SeededChoices("canary"), Target(route.dialect), symbolic=False, style=style)
     x, y = g.input("float32", (2, 3)), g.input("float32", (2, 3), "positive")
     return g.finish(g.apply(op, x, y, spelling=0))
 
@@ -36,6 +48,19 @@ def canary(workers: Workers, route: Route) -> str:
     if not mismatch and not Reference(_graph(route, "sub")).compare(reply.results).mismatch:
         return "a planted fault went unnoticed"
     return ""
+
+
+def usable_opsets(workers: Workers, route: Route) -> tuple[int, ...]:
+    """Those of the route's that the installed onnx knows and the baseline runs, or else all of them."""
+    if not DIALECTS[route.dialect].onnx_model:
+        return route.opsets
+    known = _opsets.setdefault(workers.within(route.environment), {})
+    if route.opsets not in known:
+        stages = (_KNOWS_OPSET, *route.baseline.stages)
+        trials = {opset: Trial(route, _graph(route, "add", opset=opset)) for opset in sorted({*route.opsets})}
+        usable = {opset for opset, trial in trials.items() if not run_stages(workers, trial, stages).failure}
+        known[route.opsets] = tuple(opset for opset in route.opsets if opset in usable) or route.opsets
+    return known[route.opsets]
 
 
 def every_pass(workers: Workers, route: Route) -> list[str]:

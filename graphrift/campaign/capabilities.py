@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import graphrift
+from graphrift.campaign.canary import usable_opsets
 from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
 from graphrift.generators.builder import Target, kernels, operators
@@ -131,7 +132,7 @@ def _probe(workers: Workers, route: Route) -> dict[str, Pairs]:
             )
         return answers[key]
 
-    opsets = sorted(set(route.opsets))
+    opsets = sorted(set(usable_opsets(workers, route)))
     table: dict[int, set[tuple[str, str]]] = {opset: set() for opset in opsets}
     for op in operators(route.dialect):
         for dtype in op.dtypes:

@@ -150,9 +150,17 @@ def _idle_passes(campaign: Campaign, run: Run) -> list[str]:
 
 @contextmanager
 def _catching_signals() -> Iterator[threading.Event]:
+    """The first signal asks for an orderly end. A second Ctrl-C does not wait for it."""
     signalled = threading.Event()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    former = {number: signal.signal(number, lambda *_: signalled.set()) for number in numbers}
+
+    def stop(number: int, frame: object) -> None:
+        # A supervisor may send SIGTERM twice, to the process and to its group, and still wants the report.
+        if signalled.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        signalled.set()
+
+    former = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield signalled
     finally:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from graphrift.campaign.batch import Made
+from graphrift.campaign.canary import usable_opsets
 from graphrift.campaign.capabilities import Pairs, baseline_refusals, lacking, route_refusals, uses
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.variants import STRIDE
@@ -58,10 +59,11 @@ class FuzzCases:
         name = self.parents.get(item, draw.weighted(list(self.weights), list(self.weights.values())))
         options = _options(draw, route)
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not draw.chance(UNSTEERED_SHARE)
-        target = Target(route.dialect, self.nodes, route.opsets, symbolic=route.symbolic, workers=workers)
+        opsets = usable_opsets(workers, route)
+        target = Target(route.dialect, self.nodes, opsets, symbolic=route.symbolic, workers=workers)
         refused = baseline_refusals(workers, route) if steered else {}
         if route.profile.narrow and not draw.chance(route.profile.beyond):
-            refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in route.opsets}
+            refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in opsets}
 
         def original(*number: int) -> Case:
             choices = SeededChoices(self.seed, route.name, index, name, *number)

@@ -22,6 +22,7 @@ from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.examples import Examples
 from graphrift.triage.finding import Finding
+from graphrift.triage.heap import with_heap
 from graphrift.triage.investigate import Investigator
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
@@ -43,15 +44,15 @@ class Job:
         started = time.monotonic()
         routes = all_routes(batch.extensions)
         route, deadline = routes[batch.route], started + batch.seconds_left
-        result = BatchResult()
+        workers, result = self.workers.within(route.environment), BatchResult()
         self._examples.folders = batch.examples
-        investigator = self._investigator(self.workers, routes, deadline, batch.allowance, self._examples)
+        investigator = self._investigator(workers, routes, deadline, batch.allowance, self._examples)
         turn = _Turn(batch, route, investigator, result)
         try:
             if route not in self._proven:
-                result.broken = scrub(canary(self.workers, route))
+                result.broken = scrub(canary(workers, route))
                 if not result.broken:
-                    self._proven[route] = every_pass(self.workers, route)
+                    self._proven[route] = every_pass(workers, route)
                 result.startup = time.monotonic() - started
             result.switches = self._proven.get(route, ())
             for item in batch.items if not result.broken else ():
@@ -120,6 +121,8 @@ class _Turn:
             return case._replace(outcome="inconclusive", reason="a failure that no fresh process repeats")
         if not isinstance(outcome, Diagnosis):
             return case._replace(signature=outcome)
+        with suppress(Interrupted):
+            outcome = with_heap(self._workers, outcome)
         finding = Finding.of(outcome, self._batch.route, made.origin)
         files = finding_files(outcome, finding)
         with suppress(Interrupted):  # What a stopped run has found is kept.

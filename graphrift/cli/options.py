@@ -41,6 +41,12 @@ plugin_option = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load routes from a file."
 )
 
+python_option = click.option(
+    "--python", metavar="PATH", help="The interpreter in which the compilers run. It need not have graphrift."
+)
+
+target_options = _together(plugin_option, python_option)
+
 route_options = _together(
     click.option(
         "--route",
@@ -49,7 +55,7 @@ route_options = _together(
         metavar="R",
         help="A route to test. Default: all that are installed.",
     ),
-    plugin_option,
+    target_options,
 )
 
 pass_options = _together(

@@ -15,7 +15,7 @@ STYLES = {"still fails": "red", "fails differently": "red", "fixed": "green", "c
 
 @click.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@options.plugin_option
+@options.target_options
 @options.pass_options
 @options.known_options
 @click.option("--timeout", type=options.parse_duration, metavar="TIME", help="For one case.")

@@ -1,6 +1,6 @@
 """`graphrift routes`"""
 
-from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -9,11 +9,13 @@ from graphrift.cli import options
 
 @click.command()
 @options.plugin_option
-def routes(plugins: Sequence[str]) -> None:
+@options.python_option
+def routes(**shared: Any) -> None:
     """List the routes: what is installed, with versions, and how to get the rest."""
-    from graphrift.extensions.loading import Extensions, UserFile, all_routes
+    from graphrift.cli.session import Session
+    from graphrift.extensions.loading import all_routes
 
-    every = all_routes(Extensions(plugins=tuple(map(UserFile.read, plugins))))
+    every = all_routes(Session(**shared).extensions)
     width = max(map(len, every))
     for route in sorted(every.values(), key=lambda route: route.dialect):
         versions = ", ".join(f"{name} {version}" for name, version in route.versions().items())

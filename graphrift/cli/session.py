@@ -16,6 +16,7 @@ from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.loading import Extensions, UserFile
 from graphrift.oracles.judge import ONLY_TYPES
 from graphrift.reports.terminal import Terminal
+from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Limits
 from graphrift.triage.known import Known, load_known
@@ -29,6 +30,7 @@ class Session:
     plugins: Sequence[str] = ()
     onnx_passes: Sequence[str] = ()
     fx_passes: Sequence[str] = ()
+    python: str | None = None
     known: Path | None = None
     no_known: bool = False
     jobs: int | None = None
@@ -43,12 +45,14 @@ class Session:
             tuple(map(UserFile.read_function, self.onnx_passes)),
             tuple(map(UserFile.read_function, self.fx_passes)),
             tuple(map(UserFile.read, self.plugins)),
+            environment=OWN if self.python is None else Environment.at(self.python),
         )
 
     @property
     def extension_arguments(self) -> str:
         """The options that brought the extensions, for a command that repeats a case."""
         given = {"--plugin": self.plugins, "--onnx-pass": self.onnx_passes, "--fx-pass": self.fx_passes}
+        given |= {flag: [value] for flag, value in {"--python": self.python}.items() if value}
         return "".join(f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
 
     @property

@@ -3,7 +3,7 @@
 import importlib.metadata
 import linecache
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import ModuleType
 
@@ -12,6 +12,7 @@ from graphrift.extensions.fx_pass import fx_pass_route
 from graphrift.extensions.passes import onnx_pass_route, user_routes
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes import BUILT_IN
+from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.route import Route
 
 ENTRY_POINTS = "graphrift.routes"
@@ -22,6 +23,7 @@ class Extensions:
     onnx_passes: tuple[UserFile, ...] = ()
     fx_passes: tuple[UserFile, ...] = ()
     plugins: tuple[UserFile, ...] = ()
+    environment: Environment = field(default=OWN, repr=False)
 
 
 @cache
@@ -30,7 +32,9 @@ def all_routes(extensions: Extensions) -> dict[str, Route]:
     for route in (*_installed_routes(), *plugin_routes(extensions), *pass_routes(extensions)):
         if routes.setdefault(route.name, route) is not route:
             raise UsageError(f"there are two routes named {route.name}")
-    return routes
+    if extensions.environment == OWN:
+        return routes
+    return {name: replace(route, environment=extensions.environment) for name, route in routes.items()}
 
 
 @cache

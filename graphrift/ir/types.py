@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
+
+try:
+    from ml_dtypes import bfloat16
+except ImportError:  # A worker beside torch alone. No array there has this dtype.
+    bfloat16 = np.dtype("V2")
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -25,9 +29,7 @@ BOOL = ("bool",)
 ALL = NUMBERS + BOOL
 INDICES = ("int64", "int32")
 
-NUMPY: dict[str, np.dtype[Any]] = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in ALL
-}
+NUMPY: dict[str, np.dtype[Any]] = {name: np.dtype(bfloat16 if name == "bfloat16" else name) for name in ALL}
 _NAMES = {dtype: name for name, dtype in NUMPY.items()}
 
 

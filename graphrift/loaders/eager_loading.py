@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from functools import partial
 from itertools import repeat
 
@@ -40,11 +39,6 @@ class Model:
 
     def renamed(self, feed: Feed) -> Feed:
         return {own: feed[name] for own, name in zip(self.graph.inputs, self.types, strict=True)}
-
-
-def no_such_value(name: str, known: Sequence[str], otherwise: Sequence[str]) -> str:
-    near = get_close_matches(name, known, 5) or otherwise[:10]
-    return f"has no value {name!r} for --output; try {', '.join(near)}"
 
 
 def given_feeds(request: Request, types: Mapping[str, TensorType]) -> Sequence[Feed] | None:

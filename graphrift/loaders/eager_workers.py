@@ -1,6 +1,5 @@
 """Asking the workers, which alone may import torch and TensorFlow, about a file."""
 
-import importlib.util
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,18 +10,20 @@ from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid
 from graphrift.loaders.loading import FileError
 from graphrift.oracles.eager import ANSWERERS, rows
+from graphrift.routes.environment import OWN, Environment
 from graphrift.runner.workers import Workers
 
 
-def require_framework(path: Path, dialect: Dialect) -> None:
+def require_framework(path: Path, dialect: Dialect, environment: Environment) -> None:
     package = ANSWERERS[dialect].package
-    if importlib.util.find_spec(package) is None:
-        raise FileError(path, f'reading it needs {package}: pip install "graphrift[{package}]"')
+    if not environment.imports(package):
+        wanted = f'"graphrift[{package}]"' if environment == OWN else package
+        raise FileError(path, f"reading it needs {package}: {environment.pip} install {wanted}")
 
 
 def read(workers: Workers, dialect: Dialect, function: str, path: Path, **options: Any) -> Mapping[str, Any]:
     """Calls `module.function(path, **options)` of this package, which returns arrays and JSON values."""
-    require_framework(path, dialect)
+    require_framework(path, dialect, workers.environment)
     imports = (
         "import json",
         "from graphrift.cases.eager import answers",

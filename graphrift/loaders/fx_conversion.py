@@ -9,7 +9,7 @@ from graphrift.cases.eager.graph import ITEM, Graph, Names, Node, map_leaves
 from graphrift.fxtext import Annotation, Argument, Call, FxGraph, FxNode, Ref, Symbol
 from graphrift.fxtext.graph import references
 from graphrift.ir.types import Array, Invalid, TensorType, require
-from graphrift.loaders.eager_loading import no_such_value
+from graphrift.loaders.output_names import no_such_value
 
 _DTYPES = {"bf": "bfloat", "f": "float", "i": "int", "u": "uint", "c": "complex"}
 _PREFIXES = {"aten.": "torch.ops.aten.", "prims.": "torch.ops.prims.", "F.": "torch.nn.functional."}

@@ -14,8 +14,8 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from graphrift.cases import limits
 from graphrift.ir.types import Invalid, require
 from graphrift.loaders import tf_conversion
-from graphrift.loaders.eager_loading import no_such_value
 from graphrift.loaders.formats import HEAD_BYTES, is_graph_def_text
+from graphrift.loaders.output_names import no_such_value
 from graphrift.loaders.pastes import unfenced
 from graphrift.text import as_text
 

@@ -62,7 +62,7 @@ def _run(
 ) -> Reply:
     route = trial.route
     task = Task(trial.program, stages, trial.case.feeds, trial.options.get(OFF, ()), fill, route.external)
-    return workers.run(route.process, task, route.timeout, fresh=fresh)
+    return workers.within(route.environment).run(route.process, task, route.timeout, fresh=fresh)
 
 
 def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Verdict:

@@ -90,6 +90,8 @@ def _summary(finding: Finding) -> str:
     text = f"{code(finding.system)} {does} on a graph of {size}{f' ({ops})' * bool(ops)}."
     if finding.options:
         text += f" Options: {', '.join(code(f'{name}={value}') for name, value in finding.options.items())}."
+    if finding.fill is not None:
+        text += " It depends on what fresh memory holds, so the script has glibc fill that with one byte."
     if finding.rate < 1:
         text += f" It does not happen every time: {finding.rate:.0%} of runs in fresh processes failed."
     shrunk = f", and reduced from {finding.original_nodes} operators" * (

@@ -17,6 +17,7 @@ from graphrift.oracles.judge import prepared
 from graphrift.reports.formatting import WIDTH, formatted
 from graphrift.reports.printable import plain
 from graphrift.routes.route import OFF, Stage
+from graphrift.runner.kernel import heap_variables
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 
@@ -26,6 +27,13 @@ STANDARD_MODULES = ("base64", "copy", "faulthandler", "os", "sys", "zlib")
 
 _NO_DYNAMIC_AXES = re.compile(r"\n+DYNAMIC = \[(?:\[\](?:, )?)*\]$")
 _LOOP_OVER_AXES = re.compile(r"^( *)for tensor, axes in zip\(\w+, DYNAMIC\):\n(?:\1 .*\n)+", re.MULTILINE)
+
+_FILLED = """\
+# The bug depends on what fresh memory holds. With these variables, glibc fills it with one byte.
+HEAP = {!r}
+if HEAP.items() - os.environ.items():
+    os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | HEAP)
+"""
 
 
 def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
@@ -42,7 +50,8 @@ def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
     feeds, files = _feeds(trial.case.feeds)
     files |= program.files
 
-    settings = ["HERE = Path(__file__).parent"] if files else []
+    settings = [] if diagnosis.fill is None else [_FILLED.format(heap_variables(diagnosis.fill))]
+    settings += ["HERE = Path(__file__).parent"] if files else []
     if blamed:
         settings.append(f'OFF = {blamed!r} if "--off" in sys.argv else []  # With --off, it passes.')
     parts = [

@@ -1,6 +1,7 @@
 """The interpreter in which a route's workers run, and what is installed there."""
 
 import importlib.metadata
+import importlib.util
 import json
 import os
 import platform
@@ -8,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from graphrift.errors import UsageError
@@ -33,7 +34,7 @@ class Environment:
     """By default, the one that graphrift itself runs in."""
 
     path: str = ""
-    installed: tuple[tuple[str, str], ...] = ()
+    installed: tuple[tuple[str, str], ...] = field(default=(), hash=False, repr=False)
     """Another environment's distributions, and `python`, with their versions."""
 
     @classmethod
@@ -67,6 +68,12 @@ class Environment:
             return _own_version(package)
         wanted = _canonical(package)
         return next((version for name, version in self.installed if name == wanted), None)
+
+    def imports(self, module: str) -> bool:
+        """For a module that its distributions are named after, as in `tensorflow-cpu`."""
+        if not self.path:
+            return importlib.util.find_spec(module) is not None
+        return any(name.partition("-")[0] == module for name, _ in self.installed)
 
     def versions(self, *packages: str) -> dict[str, str]:
         """Of those that are installed. `a|b` means either."""

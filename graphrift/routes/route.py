@@ -1,13 +1,13 @@
 """A route is a list of named stages of source text, and a baseline to hold it against."""
 
-import importlib.metadata
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
+from graphrift.emit import DIALECTS
 from graphrift.ir.types import Dialect
+from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.profile import Profile
 
 # The compiler options of one case. One that is absent has its default.
@@ -131,6 +131,7 @@ class Route:
     """Left out of `graphrift[all]`."""
     external: bool = False
     """It comes from a user's pass or plugin, and so may get even the simplest graph wrong."""
+    environment: Environment = OWN
 
     @property
     def process(self) -> str:
@@ -138,24 +139,17 @@ class Route:
 
     def missing(self) -> str | None:
         """Why the route cannot run here and what to do about it, if it cannot."""
-        absent = [package.split("|")[0] for package in self.packages if _installed(package) is None]
-        if not absent:
-            return self.obstacle()
-        wanted = f'"graphrift[{self.extra}]"' if self.extra else " ".join(absent)
-        return f"needs {', '.join(absent)}: pip install {wanted}"
+        environment = self.environment
+        absent = [package.split("|")[0] for package in self.packages if not environment.versions(package)]
+        if absent:
+            wanted = f'"graphrift[{self.extra}]"' if self.extra and environment == OWN else " ".join(absent)
+            return f"needs {', '.join(absent)}: {environment.pip} install {wanted}"
+        if DIALECTS[self.dialect].onnx_model and not OWN.version("onnx"):
+            return "needs onnx beside graphrift too, which writes the models with it: pip install onnx"
+        return self.obstacle()
 
     def versions(self) -> dict[str, str]:
-        return dict(filter(None, map(_installed, self.packages)))
-
-
-@cache
-def _installed(package: str) -> tuple[str, str] | None:
-    for name in package.split("|"):
-        try:
-            return name, importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return None
+        return self.environment.versions(*self.packages)
 
 
 def option(options: Options, choices: Mapping[str, Sequence[Any]], name: str) -> Any:

@@ -36,10 +36,11 @@ class Nursery:
         self._imported: set[str] = set()
         self._control, theirs = Pipe()
         script = Path(__file__).with_name("start.py")
+        hollow = ["hollow"] if environment.path else []
         with theirs, (self.scratch / "nursery.log").open("wb") as log:
             # A session of its own keeps Ctrl-C, which is ours to handle, from looking like a crash.
             self.process = subprocess.Popen(
-                [environment.python, script, str(theirs.fileno()), self.scratch],
+                [environment.python, script, str(theirs.fileno()), self.scratch, *hollow],
                 pass_fds=[theirs.fileno()],
                 env=worker_environment(environment, self.scratch),
                 stdin=subprocess.DEVNULL,

@@ -7,18 +7,27 @@ frameworks which were built for another environment.
 import importlib.util
 import os
 import sys
+from typing import Any
+
+HOLLOW = ("routes", "fxtext")
+"""The packages whose `__init__` is not run in another environment, since it imports all of their modules."""
+
+
+def _package(name: str, folder: str) -> Any:
+    spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
+    assert spec
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    return sys.modules[name]
 
 
 def _main() -> None:
     runner = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != os.path.realpath(runner)]
     package = os.path.dirname(runner)
-    # Their `__init__` is not run: that of `routes` would import every route, and much that a worker lacks.
-    for name, folder in (("graphrift", package), ("graphrift.routes", os.path.join(package, "routes"))):
-        spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
-        assert spec
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-    vars(sys.modules["graphrift"])["routes"] = sys.modules["graphrift.routes"]
+    root = _package("graphrift", package)
+    root.__spec__.loader.exec_module(root)
+    for name in HOLLOW if sys.argv[3:] == ["hollow"] else ():
+        setattr(root, name, _package(f"graphrift.{name}", os.path.join(package, name)))
     importlib.import_module("graphrift.runner.nursery").serve(int(sys.argv[1]), sys.argv[2])
 
 

@@ -33,7 +33,7 @@ class Workers:
         """How often each worker was replaced for the memory that it had gained."""
         self._nursery: Nursery | None = None
         self._warm: dict[str, Worker] = {}
-        self._elsewhere: dict[Environment, Workers] = {}
+        self._family = {environment: self}
         self._swept = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -49,11 +49,10 @@ class Workers:
 
     def within(self, environment: Environment) -> "Workers":
         """The workers of an environment. They have the same limits as these, and stop and close with them."""
-        if environment is self.environment or environment == self.environment:
-            return self
-        if environment not in self._elsewhere:
-            self._elsewhere[environment] = Workers(self.limits, lambda: self.stopping(), environment)
-        return self._elsewhere[environment]
+        if environment not in self._family:
+            self._family[environment] = Workers(self.limits, lambda: self.stopping(), environment)
+            self._family[environment]._family = self._family
+        return self._family[environment]
 
     def run(self, name: str, task: Task, timeout: float, *, fresh: bool = False) -> Reply:
         """Run a task in the warm worker of that name or, with `fresh`, in a new one that then ends."""
@@ -78,9 +77,8 @@ class Workers:
                 worker.end()
 
     def close(self) -> None:
-        for others in self._elsewhere.values():
-            others.close()
-        self._close_own()
+        for workers in self._family.values():
+            workers._close_own()
 
     def _close_own(self) -> None:
         while self._warm:

@@ -23,6 +23,8 @@ class Diagnosis:
     """How the same reduced graph failed at other sizes, or on a stand-in for its route."""
     fixed: tuple[Signature, ...] = ()
     """Earlier bugs that it looks like, but whose own examples no longer fail."""
+    fill: int | None = None
+    """For a failure that depends on what fresh memory holds, the byte under which it showed."""
 
     @cached_property
     def signature(self) -> Signature:

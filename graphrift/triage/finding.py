@@ -80,6 +80,8 @@ class Finding:
     found_after: float = 0.0
     """Seconds that the run had spent on the route."""
     platform: str = ""
+    fill: int | None = None
+    """For a failure that depends on what fresh memory holds, the byte under which it shows."""
 
     @classmethod
     def of(cls, diagnosis: Diagnosis, route: str, origin: Mapping[str, Any]) -> "Finding":
@@ -107,7 +109,8 @@ class Finding:
             hits=1,
             known=False,
             versions=trial.route.versions()
-            | {"numpy": np.__version__, "python": platform.python_version(), "graphrift": __version__},
+            | trial.route.environment.versions("numpy", "python")
+            | {"graphrift": __version__},
             system=verdict.system,
             error=signature.error,
             forks=signature.forks,
@@ -127,6 +130,7 @@ class Finding:
             graph=graph,
             difference=_difference(verdict.mismatch, names) if verdict.mismatch else {},
             origin={key: scrub(value) if isinstance(value, str) else value for key, value in origin.items()},
+            fill=diagnosis.fill,
             original_nodes=diagnosis.original_nodes,
             compiles=diagnosis.compiles,
             found_at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -175,7 +179,8 @@ class Finding:
     def title(self) -> str:
         ops = " → ".join(self.ops) if self.nodes <= 5 else f"a graph of {self.nodes} nodes"
         culprit = f" in {' and '.join(self.blame)}" if self.blame else ""
-        return f"{self.system}: {self.symptom.replace('-', ' ')}{culprit} on {ops}"
+        cause = "" if self.fill is None else " from uninitialized memory"
+        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)

@@ -22,6 +22,7 @@ from graphrift.oracles.verdict import Trial
 from graphrift.routes.route import Stage
 from graphrift.routes.torch_fx import ROUTES
 from graphrift.runner.execute import execute
+from graphrift.runner.messages import Reply
 from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
 
@@ -34,7 +35,10 @@ class InThisProcess:
     """Stands in for the workers, so that a test can patch the torch that a case sees."""
 
     def run(self, process, task, timeout, fresh=False):
-        return execute(task, lambda stage: None)
+        return Reply.unpacked(*execute(task.packed(), 1 << 60, lambda stage: None)[:-1])
+
+    def within(self, environment):
+        return self
 
 
 def verdict_on(case, route=FX):
