@@ -37,9 +37,8 @@ def stage(
         def make(**settings: Any) -> Stage:
             if (key := repr(settings)) not in made:
                 if "only_with" in fields and "found" in function.__annotations__:
-                    made[key] = replace(
-                        write(**settings, found=True), otherwise=write(**settings, found=False)
-                    )
+                    otherwise = replace(write(**settings, found=False), only_with="")
+                    made[key] = replace(write(**settings, found=True), otherwise=otherwise)
                 else:
                     made[key] = write(**settings)
             return made[key]
