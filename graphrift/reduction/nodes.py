@@ -1,6 +1,6 @@
 """The passes that leave fewer outputs and nodes, and plainer ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,9 @@ from graphrift.reduction.cut import Cut, Dataflow, Node, attempt
 from graphrift.reduction.hard_values import hard_values
 from graphrift.reduction.removal import bypassed, removed, stand_ins
 from graphrift.reduction.search import Search, all_then_each, fewest
+
+FEW_NODES = 8
+"""So many are cut one by one, without trying runs first."""
 
 
 def _attempt(search: Search, cut: Cut | None, case: Dataflow | None = None) -> bool:
@@ -93,29 +96,41 @@ def sweep(search: Search) -> None:
 
     def drop(window: Sequence[Node]) -> None:
         case = search.case
-        if _attempt(search, removed(case, window)):
-            return fewer_outputs(search)
-        alike = {node: names[0] for node in window if (names := stand_ins(case, node))}
         if len(window) == 1:
             _drop_one(search, window[0])
-        elif len(alike) > 1:
-            _attempt(search, bypassed(case, alike))
+        elif len(case.whole.nodes) <= FEW_NODES or not _attempt(search, removed(case, window)):
+            alike = {node: names[0] for node in window if (names := stand_ins(case, node))}
+            if len(alike) > 1:
+                _attempt(search, bypassed(case, alike))
+        if search.case is not case:
+            fewer_outputs(search)
 
     search.sweep(lambda: _operations(search.case.whole), drop)
 
 
 def _drop_one(search: Search, node: Node) -> None:
     case, whole = search.case, search.case.whole
-    varying = whole.varying()
-    for source in dict.fromkeys([*stand_ins(case, node), *node.reads]):
-        if (source in varying or varying.isdisjoint(node.reads)) and _attempt(
-            search, bypassed(case, {node: source})
-        ):
-            return
-    # A compiler may need a size to be a constant, or a constant to be opaque.
-    computed, value = node.results[0] in varying, case.recorded(node.results[0])[0]
-    if not computed or (isinstance(value, np.ndarray) and not is_float(value.dtype)):
-        _attempt(search, removed(case, [node], expose=False, fold=computed))
+    varying, leaves = whole.varying(), whole.leaves
+    # Whether a node is needed depends on what feeds it and on what follows, and hardly on what went before.
+    after = tuple(other.results for other in whole.nodes[node.place :])
+    around = after, tuple(whole.outputs), tuple((name, name in leaves) for name in node.reads)
+
+    def cuts() -> Iterator[tuple[str, Cut | None]]:
+        yield "cut", removed(case, [node])
+        for source in dict.fromkeys([*stand_ins(case, node), *node.reads]):
+            if source in varying or varying.isdisjoint(node.reads):
+                yield f"by {source}", bypassed(case, {node: source})
+        # A compiler may need a size to be a constant, or a constant to be opaque.
+        computed, value = node.results[0] in varying, case.recorded(node.results[0])[0]
+        if not computed or (isinstance(value, np.ndarray) and not is_float(value.dtype)):
+            yield "folded", removed(case, [node], expose=False, fold=computed)
+
+    for how, cut in cuts():
+        if cut and (how, around) not in search.tried:
+            if _attempt(search, cut):
+                return
+            if cut.skeleton in search.tried:
+                search.tried.add((how, around))
 
 
 def usual_operators(search: Search) -> None:
@@ -126,7 +141,8 @@ def usual_operators(search: Search) -> None:
         if node.effect or (record := REGISTRY.get(node.op)) is None:
             continue
         if record.family in ("unary", "activation"):
-            usual, operands = ["relu", "neg", "exp", "log"], slice(1)
+            # The last two magnify a small error, which a node in the middle need not do.
+            usual, operands = ["relu", "neg", *["exp", "log"] * (node.results[0] in whole.outputs)], slice(1)
         elif record.broadcasts:
             compares = getattr(search.case.recorded(node.results[0])[0], "dtype", None) == np.bool_
             usual, operands = ["add", "mul", *["equal", "less"] * compares], slice(-2, None)

@@ -54,7 +54,7 @@ def usual_dtypes(search: Search) -> None:
         narrower = {"uint8": ["int8"], "bfloat16": ["float16"]}.get(old, [])
         for new in ["float32", *["int64"] * ("int" in old and old != "int64"), *narrower]:
             cuts = (whole.mapped(partial(_cast, new), group) for group in groups)
-            if attempt(search, cuts, ("dtype", old, new)):
+            if attempt(search, cuts, ("dtype", names, new)):
                 return
 
 
@@ -74,12 +74,18 @@ def no_empty_axes(search: Search) -> None:
 
 def smaller_sizes(search: Search) -> bool:
     """Single elements, and else each size on its own, the largest first."""
-    sizes = sorted(_sizes(search.case.whole) - {0, 1}, reverse=True)
+    whole = search.case.whole
+    sizes = sorted(_sizes(whole) - {0, 1}, reverse=True)
     plans = [dict.fromkeys(sizes, 1)] if len(sizes) > 1 else []
     for old in sizes:
         steps = {1, 2, old // 2, *((4, old // 8) if old > 64 else ())}
         plans += [{old: new} for new in sorted(steps) if new < old]
-    return any(attempt(search, _resized(search, plan), ("sizes", *plan.items())) for plan in plans)
+    axes = [(name, *axis) for name in whole.leaves for axis in _steady(whole, name).items()]
+    for plan in plans:
+        idea = frozenset((name, axis, plan[size]) for name, axis, size in axes if size in plan)
+        if attempt(search, _resized(search, plan), idea):
+            return True
+    return False
 
 
 def lower_rank(search: Search) -> None:

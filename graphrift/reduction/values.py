@@ -46,9 +46,16 @@ def _bounded(cut: Cut, key: str, bound: float | None) -> Cut:
     return cut.mapped(change)
 
 
+def _infinities_as(cut: Cut, usual: str) -> Cut:
+    def change(_: str, array: Array) -> Array:
+        mask = masks(array).get("inf")
+        return array if mask is None else np.where(mask, np.array(float(usual), array.dtype), array)
+
+    return cut.mapped(change)
+
+
 def ordinary_values(search: Search) -> None:
-    """Without any hard value, and else without each class. One class never turns into another, which
-    could be another bug."""
+    """Without any hard value, and else without each class. NaN is the usual value that is not finite."""
     whole, keys = search.case.whole, tuple(magnitudes(search.case))
     names = frozenset(name for name, arrays in whole.leaves.items() if any(map(masks, arrays)))
     for some in all_then_each(keys):
@@ -56,6 +63,9 @@ def ordinary_values(search: Search) -> None:
             return
     for key in keys:
         if key in _GRADUAL and attempt(search, [_bounded(whole, key, None)], ("barely", key, names)):
+            return
+    for usual in ("nan", "inf") if "inf" in keys else ():
+        if attempt(search, [_infinities_as(whole, usual)], ("infinities as", usual)):
             return
 
 
