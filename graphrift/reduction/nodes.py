@@ -17,7 +17,10 @@ FEW_NODES = 8
 
 
 def _attempt(search: Search, cut: Cut | None, case: Dataflow | None = None) -> bool:
-    return cut is not None and attempt(search, [cut], cut.pruned().skeleton, case)
+    if cut is None or not attempt(search, [cut], cut.skeleton, case):
+        return False
+    search.tried.remove(cut.skeleton)  # A kind may have added nodes, such as casts, that can go later.
+    return True
 
 
 def _operations(cut: Cut) -> list[Node]:
@@ -30,9 +33,8 @@ def fewer_outputs(search: Search) -> None:
     def keep(outputs: Sequence[str]) -> bool:
         whole = search.case.whole
         cut = replace(whole, outputs=outputs).pruned()
-        return (len(outputs), len(cut.nodes)) != (len(whole.outputs), len(whole.nodes)) and _attempt(
-            search, cut
-        )
+        smaller = 0 < len(outputs) < len(whole.outputs) or len(cut.nodes) < len(whole.nodes)
+        return smaller and _attempt(search, cut)
 
     outputs, wrong = search.case.whole.outputs, search.suspect().output
     if wrong is not None and keep(outputs[wrong : wrong + 1]):
