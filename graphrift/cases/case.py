@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
-from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect
+from graphrift.numerics.spread import Spread
+from graphrift.numerics.standard import Standard
 from graphrift.reduction.search import Passes
 
 Feed: TypeAlias = Mapping[str, Array]
@@ -48,10 +49,10 @@ class Case(Protocol):
 
     def expected(self) -> Results: ...
 
-    def noisy(self, noise: Noise) -> Results:
-        """One more answer that a correct implementation could give, with floats in float64.
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
+        """How far from one feed's expected results a correct implementation may land, sample by sample.
 
-        Returning the same object again says that there is nothing more to sample.
+        It may end at any time, and it is asked only once a result differs.
         """
 
     def reductions(self) -> Passes:

@@ -1,17 +1,26 @@
 """The NumPy reference of a graph, exactly or with noise."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from graphrift.cases.noise import Noise
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import FLOATS, INTS, NUMPY, Array, Invalid, TensorType, require
+from graphrift.numerics.evaluate import after_write, apply
+from graphrift.numerics.masks import traps
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.standard import LENIENT, Standard
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scattering
+from graphrift.numerics.values import ABSENT, UNKNOWN, Operator, Value, count_terms
 from graphrift.ops import REGISTRY, Alias, Op
 
-# Floats stay where a square neither overflows nor underflows, so that reordering cannot either.
+HARD = "non_finite"
+"""The key of a graph's style that admits hard values, whose open results are masked and not refused."""
+
+# Ordinary floats stay where a square neither overflows nor underflows, so that no element is open.
 _LARGEST = {"float16": 250.0, "bfloat16": 1e10, "float32": 1e10, "float64": 1e10}
 _SMALLEST = 1e-18
 _INTEGER_RANGE = {dtype: (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)) for dtype in INTS}
@@ -19,33 +28,35 @@ _INTEGER_RANGE["int64"] = (-(2**53), 2**53)
 _WIDE = {dtype: NUMPY["float64" if dtype in FLOATS else "int64"] for dtype in FLOATS + INTS} | {
     "bool": NUMPY["bool"]
 }
-_ACCUMULATING = {"accumulates", "normalizes"}
-_APPROXIMATING = {"function", "approximates", "quotient", "normalizes"}
-_SATURATING = ("tanh", "sigmoid", "softsign", "hard_sigmoid")
-_EXACT = {"moves", "exact", "casts"}
 _least = partial(np.minimum.reduce, axis=None)
 _most = partial(np.maximum.reduce, axis=None)
 
 
+@np.errstate(all="ignore")
 def compute(
-    node: Node, operands: Sequence[Any], types: Mapping[str, TensorType], finite: bool = True
+    node: Node, operands: Sequence[Any], types: Mapping[str, TensorType], hard: bool = False
 ) -> list[Array]:
-    """A node's results, correctly rounded. Raises `Invalid` where implementations are free to differ."""
+    """A node's results, correctly rounded. Raises `Invalid` for a bad index or size and, unless `hard`,
+    wherever implementations are free to differ."""
     op = REGISTRY[node.op]
-    if "moves" not in op.traits:
+    moves = "moves" in op.traits
+    if not moves:
         operands = [
             None if name is None else array.astype(_WIDE[types[name].dtype], copy=False)
             for name, array in zip(node.inputs, operands)
         ]
-    attrs = _attributes(op, node, types, lambda body: partial(_call, body, None))
-    results = _reference(op, operands, attrs)
-    if not op.traits & _EXACT and types[node.outputs[0]].dtype in INTS:
+    hard = hard and op.family != "gradient"  # Finite differences need ordinary values.
+    attrs = _attributes(op, node, types, lambda body: partial(_call, body, hard))
+    results = _reference(op, operands, attrs, hard)
+    if not hard and op.traits.isdisjoint(ERRORLESS) and types[node.outputs[0]].dtype in INTS:
         _refuse_wrapping(op, operands, attrs)
-    checked = "moves" not in op.traits and finite
-    return [
-        _narrow(result, types[name].dtype, checked)
-        for name, result in zip(node.outputs, results, strict=True)
-    ]
+    arrays = []
+    for name, result in zip(node.outputs, results, strict=True):
+        array, dtype = np.asarray(result), types[name].dtype
+        if not hard and array.size and not (moves and dtype in FLOATS):
+            _require_ordinary(array, dtype)
+        arrays.append(array.astype(NUMPY[dtype], copy=False))
+    return arrays
 
 
 def _attributes(
@@ -60,15 +71,25 @@ def _attributes(
     return attrs
 
 
-def _reference(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Sequence[Any]:
+def _reference(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any], hard: bool) -> Sequence[Any]:
     try:
-        with np.errstate(all="ignore"):
-            require(op.defined is None or op.defined(*operands, **attrs), "the result is undefined")
-            results = op.reference(*operands, **attrs)
+        if op.defined and not (hard and "elementwise" in op.traits):
+            defined = op.defined(*operands, **attrs) or (hard and op.defined(*_tamed(op, operands), **attrs))
+            require(defined, "the result is undefined")
+        results = op.reference(*operands, **attrs)
     except (ValueError, IndexError) as error:
         # Symbolic and data-dependent sizes, and indices, can only be checked on the values.
         raise Invalid(f"{op.name}: {error}") from error
     return results if isinstance(results, tuple | list) else (results,)
+
+
+def _tamed(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+    """With harmless data. What a record refuses even then is a matter of indices and sizes."""
+    if not op.traits.isdisjoint(("moves", "sized", "indexes", "joins")):
+        return operands
+    x = operands[0]
+    tame = np.arange(x.size) / (1 + x.size) / 1e3 + 1 if "ranks" in op.traits or x.dtype.kind == "f" else 1
+    return [np.broadcast_to(tame, x.size).reshape(x.shape), *operands[1:]]
 
 
 def _refuse_wrapping(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> None:
@@ -76,29 +97,21 @@ def _refuse_wrapping(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) 
     if op.family in ("binary", "reduce", "linear", "inplace"):
         floats = [x.astype(np.float64) if x is not None and x.dtype.kind == "i" else x for x in operands]
         try:
-            with np.errstate(all="ignore"):
-                shadow = op.reference(*floats, **attrs)
+            shadow = op.reference(*floats, **attrs)
         except (TypeError, IndexError):
             return  # The operator exists for integers only, or an operand is an index.
         require(not (np.abs(shadow) > 2.0**62).any(), "an integer overflows")
 
 
-def _narrow(result: Any, dtype: str, checked: bool) -> Array:
-    array = np.asarray(result)
-    if array.dtype == NUMPY[dtype] and dtype != "int64" and not (checked and dtype in _LARGEST):
-        return array
-    if array.size and dtype in _INTEGER_RANGE and array.dtype != NUMPY["bool"]:
-        low, high = _INTEGER_RANGE[dtype]
-        require(low <= _least(array) and _most(array) <= high, "an integer overflows")
-    elif array.size and checked and dtype in _LARGEST:
+def _require_ordinary(array: Array, dtype: str) -> None:
+    if dtype in _LARGEST:
         magnitude = np.abs(array)
         require(_most(magnitude) <= _LARGEST[dtype], "a value is too large or not finite")
-        require(
-            _least(magnitude) >= _SMALLEST or not magnitude[magnitude < _SMALLEST].any(),
-            "a value is too small",
-        )
-    with np.errstate(all="ignore"):
-        return array.astype(NUMPY[dtype], copy=False)
+        small = _least(magnitude) < _SMALLEST and magnitude[magnitude < _SMALLEST].any()
+        require(not small, "a value is too small")
+    elif dtype in INTS and array.dtype != NUMPY["bool"] and (array.dtype != NUMPY[dtype] or dtype == "int64"):
+        low, high = _INTEGER_RANGE[dtype]
+        require(low <= _least(array) and _most(array) <= high, "an integer overflows")
 
 
 def bind(node: Node, operands: Sequence[Any], results: Sequence[Array], writes: bool) -> Sequence[Array]:
@@ -110,88 +123,142 @@ def bind(node: Node, operands: Sequence[Any], results: Sequence[Array], writes: 
     return [np.array(result) for result in results] if writes and alias is not Alias.VIEW else results
 
 
-def run(graph: Graph, feed: Mapping[str, Array], noise: Noise | None) -> dict[str, Any]:
-    """Every value of a valid graph. Under noise, one that has become undefined is None."""
-    values: dict[str, Any] = {**graph.constants, **feed}
-    writes = any(REGISTRY[node.op].alias is Alias.WRITES for node in graph.nodes)
-    if noise or writes:
-        values = {
-            name: array.astype(np.float64 if noise and graph.types[name].dtype in FLOATS else array.dtype)
-            for name, array in values.items()
-        }
-    exact = set() if writes else set(values)
+def _writes(graph: Graph) -> bool:
+    return any(REGISTRY[node.op].alias is Alias.WRITES for node in graph.nodes)
+
+
+def run(graph: Graph, feed: Mapping[str, Array], hard: bool) -> dict[str, Array]:
+    """Every value of a graph whose types are known."""
+    writes = _writes(graph)
+    values = {**graph.constants, **({name: array.copy() for name, array in feed.items()} if writes else feed)}
     for node in graph.nodes:
         operands = [values[name] if name else None for name in node.inputs]
-        if noise is None:
-            results = compute(node, operands, graph.types)
-        else:
-            try:
-                require(all(values[name] is not None for name in node.inputs if name), "undefined operand")
-                results = _perturbed(node, operands, graph.types, noise, exact)
-            except Invalid:
-                if writes:
-                    return dict.fromkeys(graph.types)
-                values.update(dict.fromkeys(node.outputs))
-                continue
-        values.update(zip(node.outputs, bind(node, operands, results, writes)))
+        values.update(
+            zip(node.outputs, bind(node, operands, compute(node, operands, graph.types, hard), writes))
+        )
     return values
 
 
-def _call(body: Graph, noise: Noise | None, *arrays: Array) -> list[Array]:
-    feed = {name: np.asarray(array) for name, array in zip(body.inputs, arrays, strict=True)}
-    if noise is None:
-        feed = {name: array.astype(NUMPY[body.types[name].dtype], copy=False) for name, array in feed.items()}
-    values = run(body, feed, noise)
-    require(all(values[name] is not None for name in body.outputs), "the result is undefined")
+def _call(body: Graph, hard: bool, *arrays: Array) -> list[Array]:
+    given = zip(body.inputs, arrays, strict=True)
+    values = run(body, {name: np.asarray(x, NUMPY[body.types[name].dtype]) for name, x in given}, hard)
     return [values[name] for name in body.outputs]
 
 
-def _perturbed(
-    node: Node, operands: Sequence[Any], types: Mapping[str, TensorType], noise: Noise, exact: set[str]
-) -> list[Array]:
-    """A node's results under noise. Adds those that every implementation gets exactly right to `exact`."""
-    op = REGISTRY[node.op]
-    terms = 1
-    if op.traits & _ACCUMULATING:
-        terms = max(array.size for array in operands if array is not None)
-        outer = types[node.outputs[0]]
-        if outer.static and outer.size:
-            longest = max(max(array.shape, default=1) for array in operands if array is not None)
-            terms = max(terms // outer.size, longest)
+def require_safe(graph: Graph, feeds: Sequence[Mapping[str, Array]]) -> None:
+    """Raises `Invalid` if an element that some compiler leaves open is an index, a size or a divisor."""
+    if _may_trap(graph):
+        for feed in feeds:
+            Sample(LENIENT, Noise(0), guarded=True).values(graph, feed)
 
-    # Each use gets an error of its own: a compiler may fuse a value into one user and round it for another.
-    shaken = []
-    for index, (name, array) in enumerate(zip(node.inputs, operands)):
-        if name is not None and op.alias is not Alias.VIEW:
-            dtype = types[name].dtype
-            # An approximation rescales its argument. An exponent or other parameter is taken as it is.
-            rescaled = op.traits & (_APPROXIMATING - _ACCUMULATING) and index == op.anchor
-            if dtype in FLOATS and (name not in exact or rescaled or op.traits & _ACCUMULATING):
-                array = noise.relative(array, dtype, terms)
-            elif "moves" not in op.traits:
-                array = array.astype(_WIDE[dtype], copy=False)
-        shaken.append(array)
 
-    # Finite differences would divide a body's noise by their step.
-    body_noise = None if op.family == "gradient" else noise
-    attrs = _attributes(op, node, types, lambda body: partial(_call, body, body_noise))
-    passes_on = op.traits & _EXACT and not node.bodies() and exact.issuperset(filter(None, node.inputs))
-    results = []
-    for name, result in zip(node.outputs, _reference(op, shaken, attrs), strict=True):
-        dtype = types[name].dtype
-        if dtype not in FLOATS:
-            results.append(_narrow(result, dtype, checked=False))
-            if passes_on:
-                exact.add(name)
-            continue
-        result = np.asarray(result, np.float64)
-        if op.traits & _APPROXIMATING:
-            # An activation such as x * sigmoid(x) multiplies its approximation's error by its operand.
-            gated = op.family == "activation" and op.name not in _SATURATING
-            result = noise.approximate(result, dtype, np.maximum(1, np.abs(shaken[0])) if gated else 1.0)
-        elif not op.traits & _EXACT:
-            result = noise.relative(result, dtype, terms)
-        elif passes_on and np.array_equal(_narrow(result, dtype, checked=False), result):
-            exact.add(name)
-        results.append(np.asarray(result))
-    return results
+def _may_trap(graph: Graph) -> bool:
+    for node in graph.nodes:
+        traits = REGISTRY[node.op].traits
+        whole = [name for name in node.inputs[1:] if name and graph.types[name].dtype not in FLOATS]
+        computed = any(name not in graph.constants and name not in graph.inputs for name in whole)
+        steered = computed and traits.isdisjoint(("elementwise", "joins"))
+        if steered or "sized" in traits or (whole and "divides" in traits):
+            return True
+        if any(map(_may_trap, node.bodies().values())):
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One more evaluation that a correct implementation could give, with floats in float64."""
+
+    standard: Standard
+    noise: Noise
+    rough: frozenset[str] = frozenset()
+    """Operators that the dialect spells with a formula that loses digits."""
+    guarded: bool = False
+    """Raises `Invalid` where a value would be unknown, or a compiler's code might trap."""
+
+    def values(self, graph: Graph, feed: Mapping[str, Array | Value]) -> dict[str, Value]:
+        writes = _writes(graph)
+        scope = {
+            name: given if isinstance(given, Value) else _carried(given, graph.types[name].dtype, copy=True)
+            for name, given in {**graph.constants, **feed}.items()
+        }
+        for node in graph.nodes:
+            operands = [scope[name] if name else ABSENT for name in node.inputs]
+            try:
+                results = self._results(node, operands, graph.types)
+            except Invalid:
+                if self.guarded:
+                    raise
+                if writes:
+                    return dict.fromkeys(graph.types, UNKNOWN)
+                results = [UNKNOWN] * len(node.outputs)
+            if writes:
+                arrays = bind(
+                    node, [value.data for value in operands], [value.data for value in results], True
+                )
+                if REGISTRY[node.op].alias is Alias.WRITES:
+                    after_write(scope, arrays[0], results[0])
+                results = [replace(value, data=array) for value, array in zip(results, arrays)]
+            scope.update(zip(node.outputs, results))
+        return scope
+
+    def _results(
+        self, node: Node, operands: Sequence[Value], types: Mapping[str, TensorType]
+    ) -> Sequence[Value]:
+        op = REGISTRY[node.op]
+        require(UNKNOWN not in operands, "an operand is not determined")
+        if op.family == "control":
+            return self._control(op, node, operands, types)
+        require(not (self.guarded and traps(op.traits, operands)), "an integer division may trap")
+        # Finite differences would divide a body's noise by their step.
+        attrs = _attributes(op, node, types, lambda body: partial(_call, body, False))
+        dtypes = [types[name].dtype for name in node.outputs]
+
+        def kernel(arrays: Sequence[Any]) -> list[Value]:
+            floated = any(v.is_integer and x.dtype.kind == "f" for v, x in zip(operands, arrays))
+            if "moves" not in op.traits:
+                arrays = [x if x is None or x.dtype.kind not in "iu" else x.astype(np.int64) for x in arrays]
+            results = _reference(op, arrays, attrs, hard=True)
+            return (
+                [Value(np.asarray(x)) for x in results] if floated else list(map(_carried, results, dtypes))
+            )
+
+        terms, outer = 1, types[node.outputs[0]]
+        if op.traits & ACCUMULATING:
+            shapes = [value.data.shape for value in operands if value.is_tensor]
+            terms = count_terms(shapes, outer.size if outer.static else 1)
+        results = apply(Operator(self._traits(op, attrs), kernel, terms), operands, self.standard, self.noise)
+        if results is None:
+            raise Invalid("an index or a size is open")
+        return results
+
+    def _traits(self, op: Op, attrs: Mapping[str, Any]) -> Traits:
+        if op.name in self.rough:
+            return op.traits - {"function", "quotient"} | {"approximates"}
+        return scattering(op.traits, attrs.get("reduction") != "none")
+
+    def _control(
+        self, op: Op, node: Node, operands: Sequence[Value], types: Mapping[str, TensorType]
+    ) -> Sequence[Value]:
+        """The references of these only hand values to bodies, so they can hand ours."""
+
+        def call(body: Graph, *given: Array | Value) -> list[Value]:
+            scope = self.values(body, dict(zip(body.inputs, given, strict=True)))
+            require(all(scope[name] is not UNKNOWN for name in body.outputs), "a result is not determined")
+            return [scope[name] for name in body.outputs]
+
+        steering, rest = operands[: op.anchor], operands[op.anchor :]
+        require(all(value.open is None for value in steering), "the branch is open")
+        attrs = _attributes(op, node, types, lambda body: partial(call, body))
+        results = op.reference(*(value.data for value in steering), *rest, **attrs)
+        return [
+            result if isinstance(result, Value) else _carried(result, types[name].dtype)
+            for name, result in zip(node.outputs, results, strict=True)
+        ]
+
+
+def _carried(array: Any, dtype: str, copy: bool = False) -> Value:
+    floating = dtype in FLOATS
+    with np.errstate(all="ignore"):
+        data = np.asarray(array).astype(np.float64 if floating else NUMPY[dtype], copy=copy)
+    return Value(data, nominal=dtype if floating else "")

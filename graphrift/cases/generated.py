@@ -10,9 +10,8 @@ import numpy as np
 
 from graphrift.cases import graph_cuts
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.evaluate import run
+from graphrift.cases.evaluate import HARD, Sample, require_safe
 from graphrift.cases.graph_edits import GraphEditor
-from graphrift.cases.noise import Noise
 from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
 from graphrift.emit.onnx_text import OnnxWriter
@@ -20,6 +19,9 @@ from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
 from graphrift.ir.types import Array, Dialect, require
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.spread import Spread, sampled
+from graphrift.numerics.standard import Standard
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
 from graphrift.reduction.passes import passes
@@ -50,6 +52,8 @@ class GraphCase:
         edge = (*graph.inputs, *graph.outputs)
         require(all(graph.types[name].dtype != "bfloat16" for name in edge), "bfloat16 at the graph's edge")
         feeds = [{name: feed[name] for name in graph.inputs} for feed in trace.feeds]
+        if graph.style.get(HARD):
+            require_safe(graph, feeds)
         return cls(trace.dialect, graph, feeds, trace.data)
 
     @classmethod
@@ -99,9 +103,14 @@ class GraphCase:
         names = (*self.graph.outputs, *self.graph.inputs)
         return [[self.values[name][index] for name in names] for index in range(len(self.feeds))]
 
-    def noisy(self, noise: Noise) -> Results:
-        runs = (run(self.graph, feed, noise) for feed in self.feeds)
-        return [[values[name] for name in (*self.graph.outputs, *self.graph.inputs)] for values in runs]
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
+        def row(noise: Noise) -> list[Array | None]:
+            values = Sample(standard, noise, DIALECTS[self.dialect].rough).values(
+                self.graph, self.feeds[feed]
+            )
+            return [values[name].result() for name in (*self.graph.outputs, *self.graph.inputs)]
+
+        return sampled(self.expected()[feed], row)
 
     @cached_property
     def whole(self) -> Cut:

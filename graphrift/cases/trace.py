@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.cases.evaluate import bind, compute
+from graphrift.cases.evaluate import HARD, bind, compute
 from graphrift.emit import DIALECTS
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import Array, Dialect, Invalid, TensorType, require, type_of
@@ -140,9 +140,7 @@ class Trace:
                 [self.data[name][binding] if name else None for name in node.inputs]
                 for binding in range(len(self.feeds))
             ]
-            results = [
-                compute(node, arrays, self.types, not self.style.get("non_finite")) for arrays in operands
-            ]
+            results = [compute(node, arrays, self.types, bool(self.style.get(HARD))) for arrays in operands]
             for arrays, computed in zip(operands, results):
                 self._check_sizes(node, arrays, computed)
         except Invalid:

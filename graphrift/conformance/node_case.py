@@ -1,13 +1,14 @@
 """A node test as a case. Importing this needs onnx."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from graphrift.cases.case import Results
-from graphrift.cases.noise import Noise
 from graphrift.cases.onnx_model import OnnxCase
 from graphrift.ir.types import Array, is_float
+from graphrift.numerics.spread import Spread
+from graphrift.numerics.standard import Standard
 from graphrift.oracles.compare import SPREADS
 
 
@@ -18,23 +19,15 @@ class NodeTestCase(OnnxCase):
     rtol: float = 0.0
     atol: float = 0.0
 
-    def noisy(self, noise: Noise) -> Results:
-        outputs = len(self.output_names())
-        return [
-            [*map(self._further, samples[:outputs], expected), *samples[outputs:]]
-            for samples, expected in zip(super().noisy(noise), self.expected())
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
+        expected, outputs = self.expected()[feed], len(self.output_names())
+        yield [
+            self._slack(array) if index < outputs else np.zeros(()) for index, array in enumerate(expected)
         ]
+        yield from super().spreads(feed, standard)
 
-    def _further(self, sample: Array | None, expected: Array | None) -> Array | None:
-        if (
-            sample is None
-            or expected is None
-            or sample.shape != expected.shape
-            or not is_float(expected.dtype)
-        ):
-            return sample
-        centre, moved = (np.ma.getdata(array).astype(np.float64) for array in (expected, sample))
-        slack = (
-            np.where(np.isfinite(centre), self.rtol * np.abs(np.nan_to_num(centre)) + self.atol, 0) / SPREADS
-        )
-        return np.ma.MaskedArray(moved + np.where(moved < centre, -slack, slack), np.ma.getmaskarray(sample))
+    def _slack(self, expected: Array | None) -> Array:
+        if expected is None or not is_float(expected.dtype):
+            return np.zeros(())
+        size = np.abs(np.ma.getdata(expected).astype(np.float64))
+        return np.where(np.isfinite(size), self.rtol * np.nan_to_num(size) + self.atol, 0) / SPREADS

@@ -83,7 +83,7 @@ def node_tests(operator: str) -> Sequence[NodeTest]:
 
 
 def _converted(operator: str, test: Any) -> NodeTest:
-    from graphrift.cases.onnx_model.kinds import RANDOM
+    from graphrift.cases.onnx_model.operators import traits_by_type
     from graphrift.cases.onnx_model.protos import every_node
 
     graph = test.model.graph
@@ -91,7 +91,8 @@ def _converted(operator: str, test: Any) -> NodeTest:
         return NodeTest(operator, test.name)
     names = [value.name for value in graph.input]
     feeds = [dict(zip(names, map(_array, inputs), strict=True)) for inputs, _ in test.data_sets]
-    if any(node.op_type in RANDOM or _drops_at_random(node, feeds[0]) for node in every_node(test.model)):
+    nodes = every_node(test.model)
+    if any("arbitrary" in traits_by_type(node.op_type) or _drops_at_random(node, feeds[0]) for node in nodes):
         return NodeTest(operator, test.name)
     outputs = [list(map(_array, outputs)) for _, outputs in test.data_sets]
     return NodeTest(operator, test.name, test.model.SerializeToString(), feeds, outputs, test.rtol, test.atol)

@@ -26,6 +26,8 @@ class Dialect:
     """A trace takes a smaller size for a constant, and then holds for no other."""
     shape_operands: bool = False
     """Its eager operators take shapes and axes as small int32 tensors."""
+    rough: frozenset[str] = frozenset()
+    """The operators that it spells with a formula that cancels, or that rounds before it jumps."""
 
     @property
     def name(self) -> str:

@@ -103,10 +103,10 @@ def _bounds(graph: Graph, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, in
     """For values that end up as indices, the size that they must stay under."""
     bounds: dict[str, int] = {}
     for node in reversed(graph.nodes):
-        op, found = kinds.base(node.op), {}
-        if node.name in bounds and (op in kinds.MOVES or op in kinds.CASTS):
-            found = dict.fromkeys(node.reads[:1] if op in kinds.INDEXES else node.reads, bounds[node.name])
-        if op in kinds.INDEXES:
+        traits, found = kinds.traits(node), {}
+        if node.name in bounds and traits & {"moves", "casts", "overwrites"}:
+            found = dict.fromkeys(node.reads[:1] if "indexes" in traits else node.reads, bounds[node.name])
+        if "indexes" in traits:
             found |= _indices(graph, node, shapes)
         for name, bound in found.items():
             bounds[name] = min(bound, bounds.get(name, bound))

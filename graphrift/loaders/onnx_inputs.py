@@ -8,12 +8,13 @@ import numpy as np
 from onnx import NodeProto
 
 from graphrift.cases import limits
-from graphrift.cases.onnx_model import kinds, protos
+from graphrift.cases.onnx_model import protos
+from graphrift.cases.onnx_model.operators import traits_by_type
 from graphrift.cases.onnx_model.parts import Parts
 from graphrift.ir.types import Array, TensorType
 from graphrift.loaders.made_inputs import Shapes, Style, elements
 
-_GATHERS = ("Gather", "GatherElements", "GatherND", *kinds.SCATTERS)
+_GATHERS = ("Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND")
 
 
 def require_small(types: Mapping[str, TensorType], shapes: Shapes) -> None:
@@ -47,8 +48,9 @@ def _uses(name: str, readers: Mapping[str, list[tuple[NodeProto, int]]]) -> Iter
     while waiting:
         for node, index in readers.get(waiting.pop(), ()):
             yield node, index
-            moved = slice(0, 1) if node.op_type in kinds.CASTS else kinds.MOVED.get(node.op_type, slice(0))
-            if index in range(len(node.input))[moved]:
+            traits = traits_by_type(node.op_type)
+            moves = "casts" in traits or traits >= {"moves", "traced"}
+            if moves and (index == 0 or "joins" in traits):
                 waiting += set(node.output) - seen
                 seen.update(node.output)
 

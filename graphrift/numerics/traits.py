@@ -16,12 +16,13 @@ Trait: TypeAlias = Literal[
     # Which elements of the result depend on an open one. Without one of these, all do.
     "elementwise",
     "traced",  # Changing the open elements shows it.
-    "shape",  # None, for the first operand gives only its shape.
     # The rest.
+    "shape",  # The first operand gives only its shape.
     "joins",  # Every operand is data. Elsewhere an integer after the first is an index or a size.
     "indexes",
     "overwrites",  # An element that is written twice is open.
     "sized",  # The values of its floats decide the result's shape.
+    "scaled",  # Those of its floats after the first do.
     "jumps",  # The smallest change of an operand can change the result by any amount.
     "orders",  # It compares, so that implementations differ on NaN and on the sign of zero.
     "ranks",  # A NaN leaves the result undefined.
@@ -32,6 +33,8 @@ Trait: TypeAlias = Literal[
     "partial",  # A NaN or an infinity out of finite operands is its right answer, and no overflow.
     "wraps",  # Its integers can overflow.
     "shifts",
+    "averages",  # It divides a sum by its length.
+    "bounds",  # The result is open where its second operand is above its third.
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
@@ -42,16 +45,17 @@ Traits: TypeAlias = frozenset[Trait]
 _TABLE = {
     "moves traced": """as_strided assert atleast_1d atleast_2d atleast_3d batch_to_space_nd broadcast_in_dim
         center_crop_pad channel_shuffle clone compress contiguous cpu depth_to_space detach diag diagflat
-        diag_embed diagonal dropout ensure_shape expand expand_as expand_to fill flatten flip fliplr flipud
+        diag_embed diagonal dropout ensure_shape expand expand_as expand_to flatten flip fliplr flipud
         getattr identity im2col item lift_fresh local_scalar_dense matrix_band_part movedim narrow pad
         pixel_shuffle pixel_unshuffle ravel repeat_interleave reshape reshape_like reshape_to reverse_sequence
         roll rot90 scalar_tensor select slice snapshot space_to_batch_nd space_to_depth split squeeze
         stop_gradient tensor tensor_split tile transpose trilu unflatten unfold unsqueeze unstack""",
-    "moves traced joins": """as_strided_scatter broadcast_tensors concat copy_ diagonal_scatter dstack fill_
+    "moves traced joins": """as_strided_scatter broadcast_tensors concat diagonal_scatter dstack
         hstack identity_n meshgrid select_scatter slice_scatter stack vstack""",
     "moves traced indexes": """embedding gather gather_elements gather_nd getitem index index_fill
         take take_along_dim""",
     "moves elementwise": "masked_fill masked_fill_ where",
+    "moves elementwise shape": "copy_ fill_",
     "moves shape": """dim eye_like full_like new_full new_ones new_zeros ones_like positions rank shape size
         stride sym_size sym_stride zero zero_ zeros_like""",
     "moves shape arbitrary": "empty empty_like empty_permuted empty_strided new_empty new_empty_strided",
@@ -82,21 +86,22 @@ _TABLE = {
     "exact jumps ranks ties": "argsort cummax cummin kthvalue max_pool_with_indices median mode sort top_k",
     "exact jumps sized": "argwhere nonzero",
     "exact jumps sized ranks": "unique unique_consecutive",
-    "moves sized": "masked_select",
-    "casts elementwise": "cast cast_like copy",
+    "moves sized": "fill masked_select",
+    "casts elementwise": "cast cast_like",
+    "casts elementwise shape": "copy",
     "rounds elementwise sum wraps": "add add_ rsub sub sub_",
     "rounds traced joins sum wraps": "bias_add",
     "rounds elementwise product wraps": "mul mul_ square squared_difference",
     "rounds elementwise product divides wraps": "div div_no_nan reciprocal",
     "rounds elementwise partial": "rsqrt",
     "rounds elementwise partial specified": "sqrt",
-    "rounds elementwise orders": "leaky_relu softsign",
-    "rounds elementwise orders jumps": "shrink",
     "rounds traced orders": "prelu",
     "rounds": "dropout2d feature_dropout native_dropout",
     "function elementwise": "asinh atan atan2 cosh erf exp exp2 expm1 hypot sin sinh tan tanh",
     "function elementwise partial": "asin atanh erfinv log1p",
     "function elementwise wraps": "pow",
+    "function elementwise orders": "leaky_relu softsign",
+    "function elementwise orders jumps": "shrink",
     "approximates elementwise": """cos digamma entr erfc erfcx i0 i0e i1 i1e lgamma logaddexp logaddexp2 logit
         ndtr ndtri polygamma sigmoid sinc xlog1py xlogy""",
     "approximates elementwise partial": "acos acosh log log10 log2",
@@ -124,13 +129,19 @@ _TABLE = {
     "normalizes traced variance": "group_norm instance_norm layer_norm reduce_var std std_mean var_mean",
     "normalizes traced partial": "reduce_log_sum",
     "normalizes traced orders": "log_softmax reduce_log_sum_exp softmax",
-    "normalizes": "attention cdist cosine_similarity cross_entropy gradient l1_loss mse_loss nll_loss resize",
-    "indexes": "cross_entropy nll_loss",
+    "normalizes": "cdist cosine_similarity gradient l1_loss mse_loss",
+    "normalizes scaled": "resize",
+    "normalizes orders": "attention",
+    "normalizes indexes": "cross_entropy nll_loss",
     "normalizes jumps ranks": """dynamic_quantize_linear grid_sample q_linear_conv q_linear_mat_mul
         tree_ensemble tree_ensemble_classifier tree_ensemble_regressor""",
     "normalizes jumps ranks sized": "nms",
+    "averages": "adaptive_avg_pool avg_pool global_avg_pool mean_n reduce_mean",
+    "bounds": "clamp_ clip",
 }
 
+ERRORLESS: Traits = frozenset(("moves", "exact", "casts"))
+ACCUMULATING: Traits = frozenset(("accumulates", "normalizes"))
 UNLISTED: Traits = frozenset(("normalizes", "jumps", "ranks"))
 """What allows an operator the most."""
 
@@ -142,3 +153,10 @@ for _traits, _names in _TABLE.items():
 
 def traits_of(name: str) -> Traits:
     return TRAITS.get(name, UNLISTED)
+
+
+def scattering(traits: Traits, combines: bool) -> Traits:
+    """A scatter only moves elements, unless it combines them with those that it writes to."""
+    if "overwrites" not in traits:
+        return traits
+    return traits - {"overwrites"} if combines else frozenset(("moves", "traced", "indexes", "overwrites"))

@@ -1,15 +1,15 @@
 """Comparing results with the reference, and excusing what rounding explains."""
 
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from graphrift.cases.case import Case, Results
-from graphrift.cases.noise import Noise
-from graphrift.ir.types import Array, dtype_of, is_float
+from graphrift.cases.case import Case
+from graphrift.ir.types import Array, dtype_of
+from graphrift.numerics.spread import Spread, gaps, wider
+from graphrift.numerics.standard import Standard
 
 # Relative and absolute differences that pass without a look at the noise. No maintainer acts on less.
 TOLERANCES = {
@@ -20,6 +20,8 @@ TOLERANCES = {
 }
 SPREADS = 4
 SAMPLES = 32
+USUAL = Standard(frozenset(("nan", "times-zero", "large", "wrap-unsigned")))
+distance = gaps
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,33 @@ class Comparison:
     """Elements that differ, though by no more than rounding explains."""
 
 
+@dataclass
+class _Noise:
+    """The samples of one feed under one standard, so far."""
+
+    rest: Iterator[Spread]
+    widest: Spread
+    drawn: int = 0
+
+    def draw(self, most: int) -> bool:
+        """False if there is no more to be had."""
+        spread = next(self.rest, None) if self.drawn < most else None
+        if spread is not None:
+            self.widest, self.drawn = wider(self.widest, spread), self.drawn + 1
+        return spread is not None
+
+
 class Reference:
     """A case's right answers, with the noise around them sampled only as far as it is needed."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
         self.expected = case.expected()
-        self._samples = 0
-        self._last: Results | None = None
-        self._spread: dict[tuple[int, int], Array] = {}
-        self._reshaped: set[tuple[int, int]] = set()
+        self._noises: dict[tuple[int, Standard], _Noise] = {}
 
-    def compare(self, results: Sequence[Sequence[Array]], samples: int = SAMPLES) -> Comparison:
+    def compare(
+        self, results: Sequence[Sequence[Array]], samples: int = SAMPLES, standard: Standard = USUAL
+    ) -> Comparison:
         if len(results) != len(self.expected):
             message = f"results for {len(results)} calls instead of {len(self.expected)}"
             return Comparison(Mismatch("invalid-output", 0, 0, message), 0)
@@ -67,91 +84,69 @@ class Reference:
             if len(wanted) != len(got):
                 message = f"{outputs + len(got) - len(wanted)} outputs instead of {outputs}"
                 return Comparison(Mismatch("invalid-output", feed, 0, message), compared)
-            for tensor, (expected, actual) in enumerate(zip(wanted, got)):
-                if expected is None:
-                    continue
-                key = (feed, tensor)
-                if expected.dtype != actual.dtype:
-                    message = f"dtype {actual.dtype} instead of {expected.dtype}"
-                    return Comparison(Mismatch("wrong-dtype", *key, message, expected, actual), compared)
-                if expected.shape != actual.shape:
-                    if expected.ndim == actual.ndim and self._shape_is_open(key, samples):
-                        continue
-                    message = f"shape {actual.shape} instead of {expected.shape}"
-                    return Comparison(Mismatch("wrong-shape", *key, message, expected, actual), compared)
-                if isinstance(expected, np.ma.MaskedArray) or expected.tobytes() != actual.tobytes():
-                    mismatch, let_off = self._compare_values(key, expected, actual, samples)
-                    excused += let_off
-                    if mismatch:
-                        return Comparison(mismatch, compared, excused)
-                    if key in self._reshaped or (expected.size and np.ma.getmaskarray(expected).all()):
-                        continue
-                compared += tensor < outputs
+            for tensor, actual in enumerate(got):
+                one = self._compare_tensor(feed, tensor, actual, samples, standard)
+                excused += one.excused
+                if one.mismatch:
+                    return replace(one, compared=compared, excused=excused)
+                compared += one.compared * (tensor < outputs)
         return Comparison(None, compared, excused)
 
-    def _shape_is_open(self, key: tuple[int, int], samples: int) -> bool:
-        while key not in self._reshaped and self._samples < samples:
-            self._sample()
-        return key in self._reshaped
+    def _noise(self, feed: int, standard: Standard) -> _Noise:
+        if (feed, standard) not in self._noises:
+            still = [np.zeros(())] * len(self.expected[feed])
+            self._noises[feed, standard] = _Noise(self.case.spreads(feed, standard), still)
+        return self._noises[feed, standard]
 
-    def _compare_values(
-        self, key: tuple[int, int], expected: Array, actual: Array, samples: int
-    ) -> tuple[Mismatch | None, int]:
+    def _compare_tensor(
+        self, feed: int, tensor: int, actual: Array, samples: int, standard: Standard
+    ) -> Comparison:
+        expected = self.expected[feed][tensor]
+        if expected is None:
+            return Comparison(None, 0)
+        if expected.dtype != actual.dtype:
+            message = f"dtype {actual.dtype} instead of {expected.dtype}"
+            return Comparison(Mismatch("wrong-dtype", feed, tensor, message, expected, actual), 0)
+        if expected.shape != actual.shape:
+            noise = self._noise(feed, standard)
+            while expected.ndim == actual.ndim:
+                if noise.widest[tensor] is None:
+                    return Comparison(None, 0)
+                if not noise.draw(samples):
+                    break
+            message = f"shape {actual.shape} instead of {expected.shape}"
+            return Comparison(Mismatch("wrong-shape", feed, tensor, message, expected, actual), 0)
+        if not isinstance(expected, np.ma.MaskedArray) and expected.tobytes() == actual.tobytes():
+            return Comparison(None, 1)
+
         open_, expected = np.ma.getmaskarray(expected), np.ma.getdata(expected)
-        error = distance(expected, actual)
-        if is_float(expected.dtype):
-            relative, absolute = tolerances(expected)
-            error = error - np.nan_to_num(relative * np.abs(expected.astype(np.float64)), posinf=0) - absolute
+        error = gaps(expected, actual) - slack(expected, standard)
         differs = (error > 0) & ~open_
         if not differs.any():
-            return None, 0
+            return Comparison(None, int(not (open_.size and open_.all())))
+        noise = self._noise(feed, standard)
         while True:
-            spread = self._spread.get(key, np.zeros(expected.shape))
-            # An integer that noise can change at all comes after a jump, and a jump can be of any size.
-            allowed = SPREADS * spread if is_float(expected.dtype) else np.where(spread > 0, np.inf, 0)
-            allowed = np.where(open_, np.inf, allowed)
+            spread = noise.widest[tensor]
+            with np.errstate(over="ignore"):
+                allowed = np.where(open_, np.inf, np.inf if spread is None else SPREADS * spread)
             wrong = np.asarray(differs & (error > allowed))
-            if not wrong.any() or self._samples >= samples:
-                break
-            self._sample()
-        count = int(wrong.sum())
-        if not count:
-            return None, int(differs.sum())
-        message = f"{count} of {wrong.size} elements differ"
-        return Mismatch("wrong-value", *key, message, expected, actual, wrong, allowed), int(
-            differs.sum()
-        ) - count
-
-    def _sample(self) -> None:
-        noisy = self.case.noisy(Noise(self._samples))
-        if noisy is self._last:
-            self._samples = sys.maxsize
-            return
-        self._last = noisy
-        self._samples += 1
-        for feed, (wanted, got) in enumerate(zip(self.expected, noisy, strict=True)):
-            for tensor, (expected, sample) in enumerate(zip(wanted, got, strict=True)):
-                if expected is None:
-                    continue
-                if sample is None or sample.shape != expected.shape:
-                    self._reshaped.add((feed, tensor))
-                    moved = np.full(expected.shape, np.inf)
-                else:
-                    moved = distance(np.ma.getdata(expected), np.ma.getdata(sample))
-                    moved = np.where(np.ma.getmaskarray(sample), np.inf, moved)
-                self._spread[feed, tensor] = np.maximum(self._spread.get((feed, tensor), 0), moved)
+            if not wrong.any():
+                return Comparison(None, int(not np.isinf(allowed).all()), int(differs.sum()))
+            if not noise.draw(samples):
+                message = f"{wrong.sum()} of {wrong.size} elements differ"
+                mismatch = Mismatch("wrong-value", feed, tensor, message, expected, actual, wrong, allowed)
+                return Comparison(mismatch, 0, int(differs.sum() - wrong.sum()))
 
 
-def tolerances(array: Array) -> tuple[float, float]:
+def tolerances(array: Array, standard: Standard = USUAL) -> tuple[float, float]:
     """Floats of eight bits or fewer, which only users' models have, are left to the noise."""
-    return TOLERANCES.get(dtype_of(array), (0.0, 0.0))
+    own = TOLERANCES.get(dtype_of(array), (0.0, 0.0))
+    return max(own, TOLERANCES[standard.precision]) if standard.precision and any(own) else own
 
 
-def distance(a: Array, b: Array) -> Array:
-    """Elementwise, in float64. Two NaNs are the same; a NaN is infinitely far from any number."""
-    if not is_float(a.dtype):
-        return np.asarray(a != b, np.float64)
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    with np.errstate(invalid="ignore", over="ignore"):
-        gap = np.abs(a - b)
-    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0.0, np.where(np.isnan(gap), np.inf, gap))
+def slack(expected: Array, standard: Standard) -> Array | float:
+    """The gap that passes without a look at the noise."""
+    relative, absolute = tolerances(expected, standard)
+    if not relative:
+        return 0.0
+    return np.nan_to_num(relative * np.abs(expected.astype(np.float64)), posinf=0) + absolute

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from graphrift.cases.generated import GraphCase
-from graphrift.cases.noise import Noise
 from graphrift.generators.builder import Builder, Target, operators
 from graphrift.ir.types import Invalid
+from graphrift.numerics.standard import STRICT
 from graphrift.ops import Alias
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
@@ -40,8 +40,8 @@ def test_a_write_through_views_reaches_the_input_but_not_an_earlier_copy(workers
     assert case.feeds[0][x.name][1, 2] == 5
     for again in (case, GraphCase.from_json(case.to_json())):
         assert [array.tolist() for array in again.expected()[0]] == expected
-    for noisy, exact in zip(case.noisy(Noise(0))[0], expected, strict=True):
-        np.testing.assert_allclose(noisy, exact, rtol=1e-5)
+    for spread, exact in zip(next(case.spreads(0, STRICT)), expected):
+        assert (spread <= 1e-5 * np.abs(exact)).all()
     assert eager(workers, case).outcome == "passed"
 
 

@@ -5,11 +5,11 @@ import onnx
 import pytest
 
 from graphrift.cases.generated import GraphCase
-from graphrift.cases.noise import Noise
 from graphrift.emit import DIALECTS
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Builder, Target
 from graphrift.ir.types import Invalid
+from graphrift.numerics.standard import STRICT
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline
@@ -42,8 +42,8 @@ def check(workers, case, expected):
     onnx.checker.check_model(onnx.parser.parse_model(OnnxWriter.text(case.graph)), full_check=True)
     assert run_baseline(workers, Trial(route, case), Reference(case), route.baseline).outcome == "passed"
     assert [array.tolist() for array in case.expected()[0][: len(expected)]] == expected
-    for noisy, exact in zip(case.noisy(Noise(0))[0], expected):
-        np.testing.assert_allclose(noisy, exact, rtol=1e-5)
+    for spread, exact in zip(next(case.spreads(0, STRICT)), expected):
+        assert (spread <= 1e-5 * np.abs(exact)).all()
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ from hypothesis import HealthCheck, find, given, settings
 from hypothesis import strategies as st
 
 from graphrift.cases.generated import GraphCase
-from graphrift.cases.noise import Noise
 from graphrift.emit import DIALECTS
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
+from graphrift.numerics.standard import STRICT
 from graphrift.ops.choices import SeededChoices
 from graphrift.routes.ort import OPSETS
 from graphrift.runner.environment import package_environment
@@ -59,8 +59,8 @@ def test_graphs_survive_a_json_round_trip(case):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_noise_gives_an_answer_for_every_tensor(dialect):
-    for seed, case in enumerate(random_graphs(dialect, 100)):
-        assert list(map(len, case.noisy(Noise(seed)))) == list(map(len, case.expected()))
+    for case in random_graphs(dialect, 100):
+        assert len(next(case.spreads(0, STRICT))) == len(case.expected()[0])
 
 
 def is_connected(graph):

@@ -10,20 +10,25 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.cases.eager.engine import Engine
 from graphrift.cases.eager.evaluate import Machine
-from graphrift.cases.eager.perturb import spreads
+from graphrift.cases.eager.sample import Sample, spreads
 from graphrift.ir.types import Array
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.standard import LENIENT, Standard
 
 
 def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -> list[list[Array]]:
     """For each feed, in the form of `to_row`: the `outputs` and inputs after the call (`guarded` is the same
-    under the size limits), the `values` as each was computed, or the `spread` of the former under noise."""
+    under the size limits, and `safe` refuses a feed on which compiled code could trap), the `values` as each
+    was computed, or the `spread` of the former under noise, followed by a standard's words."""
     machine = Machine(engine, folder)
     graph, rows = machine.graph, []
     for feed in feeds:
         run = machine.run(feed, record=question == "values", guard=question == "guarded")
         values = run.recorded
-        if question == "spread":
-            values = spreads(machine, feed, run, len(feeds))
+        if question == "safe":
+            Sample(machine, run, LENIENT, Noise(0), guarded=True).values(feed)
+        if question.startswith("spread"):
+            values = spreads(machine, feed, run, Standard.parse(question.removeprefix("spread")))
         elif question != "values":
             values = {name: machine.portable(run.final[name]) for name in (*graph.outputs, *feed)}
             changed = (

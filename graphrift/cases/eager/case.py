@@ -10,9 +10,10 @@ import numpy as np
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, pack, unpack
-from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
-from graphrift.ir.types import Array, Dialect, Invalid, require, type_of
+from graphrift.ir.types import Dialect, Invalid, require, type_of
+from graphrift.numerics.spread import Spread
+from graphrift.numerics.standard import STRICT, Standard
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
 from graphrift.reduction.passes import passes
@@ -107,19 +108,19 @@ class EagerCase:
         return [[row[name] for name in self._compared] for row in self.outputs]
 
     @cached_property
-    def _spread(self) -> Rows:
-        return self.ask(self.graph, self.feeds, "spread") if self.ask else self.stored_spread
+    def _spreads(self) -> dict[tuple[int, Standard], Mapping[str, Any]]:
+        return {}
 
-    @cached_property
-    def _farthest(self) -> Results:
-        return [
-            [_moved(row[name], spread.get(name)) for name in self._compared]
-            for row, spread in zip(self.outputs, self._spread, strict=True)
-        ]
+    def _spread(self, feed: int, standard: Standard) -> Mapping[str, Any]:
+        if self.ask is None:
+            return self.stored_spread[feed]
+        if (feed, standard) not in self._spreads:
+            [self._spreads[feed, standard]] = self.ask(self.graph, [self.feeds[feed]], f"spread {standard}")
+        return self._spreads[feed, standard]
 
-    def noisy(self, noise: Noise) -> Results:
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         """A worker draws all the samples in one go, and they come folded into one."""
-        return self._farthest
+        yield [self._spread(feed, standard).get(name) for name in self._compared]
 
     @cached_property
     def whole(self) -> Cut:
@@ -139,9 +140,14 @@ class EagerCase:
         return removal.without(self, ops)
 
     def files(self) -> Mapping[str, bytes]:
+        # The strictest standard that it was held to, so that its failure shows again.
+        standard = max(
+            (asked for _, asked in self._spreads), key=lambda each: len(each.promises), default=STRICT
+        )
+        spread = [self._spread(feed, standard) for feed in range(len(self.feeds))]
         arrays = {
             f"{part}.{index}.{name}": row[name]
-            for part, rows in (("feed", self.feeds), ("output", self.outputs), ("spread", self._spread))
+            for part, rows in (("feed", self.feeds), ("output", self.outputs), ("spread", spread))
             for index, row in enumerate(rows)
             for name in self._compared
             if row.get(name) is not None
@@ -162,13 +168,3 @@ class EagerCase:
         )
         case.program()  # It refuses a file that names an operator which is not allowed.
         return case
-
-
-def _moved(expected: Array, spread: Array | None) -> Array | None:
-    if spread is None or (spread.size and np.isinf(spread).all()):
-        return None
-    open_ = np.isinf(spread)
-    data = (
-        expected.astype(np.float64) + np.where(open_, 0, spread) if expected.dtype.kind == "f" else expected
-    )
-    return np.ma.MaskedArray(data, open_)

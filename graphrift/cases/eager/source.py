@@ -60,7 +60,7 @@ def is_listed(op: str) -> bool:
     """Whether printed text may call this torch operator."""
     namespace, _, name = op.rpartition(".")
     known = _ATEN.fullmatch(op) or (namespace in _NAMESPACES and re.fullmatch(r"\w+", name, re.ASCII))
-    listed = kinds.base(op) in kinds.LISTED or kinds.own_name(op).removesuffix("_") in torch_calls.NAMES
+    listed = kinds.is_listed(op) or kinds.own_name(op).removesuffix("_") in torch_calls.NAMES
     return op in (ITEM, "getattr", "cond", GRADIENT) or (bool(known) and listed)
 
 

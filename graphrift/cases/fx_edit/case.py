@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.fx_edit import script
 from graphrift.cases.fx_edit.calls import Call
@@ -14,10 +16,11 @@ from graphrift.cases.fx_edit.edits import Edit
 from graphrift.cases.fx_edit.reductions import PASSES, Candidates, Pass, applicable, shrunk
 from graphrift.cases.fx_edit.sketch import Sketch
 from graphrift.cases.generated import GraphCase
-from graphrift.cases.noise import Noise
 from graphrift.emit.program import Program
 from graphrift.ir.serial import array_from_json, array_to_json
-from graphrift.ir.types import Dialect, Invalid, TensorType, require
+from graphrift.ir.types import Array, Dialect, Invalid, TensorType, require
+from graphrift.numerics.spread import Spread
+from graphrift.numerics.standard import Standard
 from graphrift.reduction.search import Passes, Search
 
 
@@ -68,18 +71,16 @@ class FxEditCase:
         return self._program
 
     def expected(self) -> Results:
-        return self._with_every_input(self.result.expected())
+        return list(map(self._with_every_input, self.result.expected(), self.feeds))
 
-    def noisy(self, noise: Noise) -> Results:
-        return self._with_every_input(self.result.noisy(noise))
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
+        still = dict.fromkeys(self.feeds[feed], np.zeros(()))
+        return (self._with_every_input(spread, still) for spread in self.result.spreads(feed, standard))
 
-    def _with_every_input(self, results: Results) -> Results:
+    def _with_every_input(self, row: Sequence[Array | None], feed: Feed) -> Sequence[Array | None]:
         """A placeholder stays even if nothing reads it any more."""
         count = len(self.output_names())
-        return [
-            [*tensors[:count], *{**feed, **dict(zip(self.result.graph.inputs, tensors[count:]))}.values()]
-            for tensors, feed in zip(results, self.feeds)
-        ]
+        return [*row[:count], *{**feed, **dict(zip(self.result.graph.inputs, row[count:]))}.values()]
 
     def reductions(self) -> Passes:
         return Passes(

@@ -12,10 +12,8 @@ import numpy as np
 from onnx import ModelProto, SequenceProto, numpy_helper
 
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.noise import Noise
 from graphrift.cases.onnx_model import evaluate, rebuild
 from graphrift.cases.onnx_model.control import trips_up_to
-from graphrift.cases.onnx_model.envelope import affordable_samples, envelope
 from graphrift.cases.onnx_model.kernels import StandIn
 from graphrift.cases.onnx_model.parts import Parts
 from graphrift.cases.onnx_model.plan import Step, plan_steps
@@ -23,6 +21,10 @@ from graphrift.cases.onnx_model.program import binary_program, text_program
 from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect, Invalid, is_float, type_of
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.spread import Row, Spread, between, folded, sampled
+from graphrift.numerics.standard import STRICT, Standard
+from graphrift.numerics.values import Value
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut, attempt
 from graphrift.reduction.passes import passes
@@ -164,36 +166,41 @@ class OnnxCase:
     def expected(self) -> Results:
         return self._expected
 
-    def noisy(self, noise: Noise) -> Results:
-        return self._envelope or self._sample(noise)
+    def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
+        """Around our own answer, so that its gap from a given one does not pass for noise."""
+        self._standards.append(standard)
+        expected, names = self._expected[feed], self.output_names()
+        still = [np.zeros(())] * len(self.feeds[feed])
+        if not self._evaluable:
+            if self.spread:
+                yield [*between(expected[: len(names)], self.spread[feed]), *still]
+            return
+        scope = self.trace.values[feed]
+        ours = [scope[name].result() for name in names]
+        fitting = [a is not None and b is not None and a.shape == b.shape for a, b in zip(ours, expected)]
+
+        def row(noise: Noise) -> Row:
+            values = evaluate.sample(
+                self.steps, self._given(feed), self.trace, self.stand_in, standard, noise
+            )
+            return [values[name].result() for name in names]
+
+        for spread in sampled(ours, row, self.trace.work // len(self.feeds), self.trace.jumps):
+            yield [*(gap if fits else np.zeros(()) for gap, fits in zip(spread, fitting)), *still]
+
+    def _given(self, feed: int) -> Mapping[str, Value]:
+        return {name: self.trace.values[feed][name] for name in (*self.parts.constants, *self.feeds[feed])}
 
     @cached_property
-    def _envelope(self) -> Results | None:
-        if not self._evaluable:
-            return [
-                [*row, *feed.values()] for row, feed in zip(self.spread or (), self.feeds)
-            ] or self._expected
-        if not (self.trace.rounds or self.trace.jumps or self.trace.stood_in):
-            return self._expected
-        count = affordable_samples(self.trace.work, self.trace.jumps)
-        return None if count is None else self._folded(count)
+    def _standards(self) -> list[Standard]:
+        """Those that it was held to."""
+        return []
 
-    def _folded(self, count: int) -> Results:
-        return envelope(self._expected, (self._sample(Noise(index)) for index in range(count)))
-
-    def _sample(self, noise: Noise) -> Results:
-        rows = []
-        for index, feed in enumerate(self.feeds):
-            scope = evaluate.sample(
-                self.steps, {**self.parts.constants, **feed}, self.trace, self.stand_in, noise
-            )
-            results = (scope[name].result() for name in self.output_names())
-            row = list(map(_sampled, results, self._expected[index]))
-            if self.outputs is not None:
-                ours = [self.trace.values[index][name].result() for name in self.output_names()]
-                row = list(map(_recentred, row, ours, self.outputs[index]))
-            rows.append([*row, *feed.values()])
-        return rows
+    def _farthest(self, feed: int) -> Row:
+        """The stored form of the spread, under the strictest standard, so that a failure shows again."""
+        standard = max(self._standards, key=lambda each: len(each.promises), default=STRICT)
+        expected, widest = self._expected[feed], folded(self.spreads(feed, standard), STORED_SAMPLES)
+        return list(map(_moved, expected, widest)) or expected
 
     @cached_property
     def whole(self) -> Cut:
@@ -230,7 +237,7 @@ class OnnxCase:
         if self.outputs is not None or self.trace.stood_in:
             count = len(self.output_names())
             files["case.outputs.npz"] = _packed(self._expected, count)
-            files["case.spread.npz"] = _packed(self._envelope or self._folded(STORED_SAMPLES), count)
+            files["case.spread.npz"] = _packed(list(map(self._farthest, range(len(self.feeds)))), count)
         return files
 
     @classmethod
@@ -264,33 +271,17 @@ def _readable(search: Search) -> None:
                 return
 
 
-def _sampled(array: Array | None, expected: Array | None) -> Array | None:
-    """A tensor that noise opens altogether is None, so that it does not count as compared."""
-    if array is None or expected is None or (_all_open(array) and not _all_open(expected)):
+def _moved(expected: Array | None, gap: Array | None) -> Array | None:
+    if expected is None or gap is None:
         return None
-    return array.astype(np.float64) if is_float(array.dtype) else array
-
-
-def _all_open(array: Array) -> bool:
-    return isinstance(array, np.ma.MaskedArray) and bool(array.mask.all())
+    data, open_ = np.ma.getdata(expected), np.broadcast_to(np.isinf(gap), expected.shape)
+    return np.ma.MaskedArray(data + np.where(open_, 0, gap) if is_float(data.dtype) else data, open_)
 
 
 def _as_open_as(ours: Array | None, given: Array | None) -> Array | None:
     if given is not None and isinstance(ours, np.ma.MaskedArray) and ours.shape == given.shape:
         return np.ma.MaskedArray(given, ours.mask)
     return given
-
-
-def _recentred(noisy: Array | None, ours: Array | None, given: Array | None) -> Array | None:
-    """Noise around the given answer, so that where ours is wrong the gap does not pass for noise."""
-    if given is None or ours is None or ours.shape != given.shape:
-        return given
-    if noisy is None or noisy.shape != given.shape:
-        return None
-    a, b, c = (np.ma.getdata(array) for array in (noisy, ours, given))
-    with np.errstate(all="ignore"):
-        moved = c.astype(np.float64) + (a - b.astype(np.float64)) if is_float(c.dtype) else a
-    return np.ma.MaskedArray(np.where(a == b, c, moved), np.ma.getmaskarray(noisy))
 
 
 def _packed(results: Results, outputs: int) -> bytes:

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from graphrift.cases.onnx_model.plan import Step
-from graphrift.cases.onnx_model.values import ABSENT, UNKNOWN, Value
 from graphrift.ir.types import NUMPY, Array, require
+from graphrift.numerics.values import ABSENT, UNKNOWN, Value
 
 # Evaluation has no time-out, so a loop may not go on for ever.
 _most_trips = ContextVar("most_trips", default=5000)
@@ -103,13 +103,13 @@ def _sequence_map(step: Step, operands: Sequence[Value], call: Call) -> list[Val
 
 
 def _narrow(value: Value) -> Array:
-    return np.asarray(value.data, NUMPY[value.half] if value.half else None)
+    return np.asarray(value.data, NUMPY[value.nominal] if value.nominal else None)
 
 
 def _slice(value: Value, axis: int, position: int) -> Value:
     mask = None if value.open is None else np.asarray(value.open.take(position, axis))
     data = np.asarray(value.data.take(position, axis))
-    return replace(value, data=data, open=mask if mask is not None and mask.any() else None)
+    return replace(value, data=data, open=mask if mask is not None and mask.any() else None, high=None)
 
 
 def _stacked(values: Sequence[Value], axis: int) -> Value:

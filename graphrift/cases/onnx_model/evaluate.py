@@ -3,22 +3,24 @@
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrift.cases import limits
-from graphrift.cases.noise import Noise
-from graphrift.cases.onnx_model import kinds, sizes
+from graphrift.cases.onnx_model import operators, sizes
 from graphrift.cases.onnx_model.control import control
 from graphrift.cases.onnx_model.kernels import StandIn, by_reference, by_stand_in
-from graphrift.cases.onnx_model.perturb import jumps, perturbed, rounds
 from graphrift.cases.onnx_model.plan import Plan, Step
-from graphrift.cases.onnx_model.undefined import open_elements, shape_is_open
-from graphrift.cases.onnx_model.values import ABSENT, UNKNOWN, Value
-from graphrift.ir.types import Array, Invalid
+from graphrift.ir.types import Array, Invalid, require
+from graphrift.numerics.evaluate import apply, can_jump
+from graphrift.numerics.masks import traps
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.standard import STRICT, Standard
+from graphrift.numerics.values import ABSENT, UNKNOWN, Value
 
+WIDE_BYTES = 1 << 22
+"""Noise carries a model with fewer values than this in float64. A larger one needs no copy of its weights."""
 STEP_WORK = 3000
 """What running any node costs, in elements."""
 
@@ -42,7 +44,7 @@ class Trace:
     work: int = 0
     """About how many elements one sample of noise touches."""
     size: int = 0
-    rounds: bool = False
+    weights: int = 0
     jumps: bool = False
     stood_in: set[str] = field(default_factory=set)
 
@@ -55,22 +57,30 @@ def trace(
     earlier: Trace | None = None,
 ) -> Trace:
     """Raises `Invalid` if a node cannot be run."""
-    record = Trace()
+    record = Trace(weights=sum(array.nbytes for array in constants.values()))
     for feed in feeds:
         record.calls.append({})
         evaluation = _Evaluation(record, stand_in, earlier=earlier.computed if earlier else {})
-        record.values.append(evaluation.graph(steps, {**constants, **feed}))
+        record.values.append(
+            evaluation.graph(steps, {k: Value(array) for k, array in {**constants, **feed}.items()})
+        )
     return record
 
 
 def sample(
-    steps: Sequence[Step], given: Mapping[str, Array], record: Trace, stand_in: StandIn | None, noise: Noise
+    steps: Sequence[Step],
+    given: Mapping[str, Value],
+    record: Trace,
+    stand_in: StandIn | None,
+    standard: Standard,
+    noise: Noise,
+    guarded: bool = False,
 ) -> Mapping[str, Value]:
     # Where two implementations disagree, some samples side with each.
-    if stand_in and stand_in.disputed and noise.relative(np.ones(()), "float64") <= 1:
+    if stand_in and noise.sample % 2:
         stand_in = replace(stand_in, disputed=frozenset())
     with np.errstate(all="ignore"):
-        return _Evaluation(record, stand_in, noise).graph(steps, given)
+        return _Evaluation(record, stand_in, noise, standard, guarded).graph(steps, given)
 
 
 @dataclass
@@ -78,11 +88,14 @@ class _Evaluation:
     record: Trace
     stand_in: StandIn | None
     noise: Noise | None = None
+    standard: Standard = STRICT
+    guarded: bool = False
+    """Raises `Invalid` where a value would be unknown, or a compiler's code might trap."""
     earlier: Mapping[tuple[Any, ...], _Computed] = field(default_factory=dict)
     steps_run: int = 0
 
-    def graph(self, steps: Sequence[Step], given: Mapping[str, Array]) -> dict[str, Value]:
-        scope = {name: Value(array) for name, array in given.items()}
+    def graph(self, steps: Sequence[Step], given: Mapping[str, Value]) -> dict[str, Value]:
+        scope = dict(given)
         self._run(steps, scope, top=True)
         return scope
 
@@ -98,7 +111,7 @@ class _Evaluation:
             except KeyError as error:
                 raise Invalid(f"{step.op} reads {error}, which has no value") from error
             except Invalid:
-                if self.noise is None:
+                if self.noise is None or self.guarded:
                     raise
                 results = [UNKNOWN] * len(step.outputs)
             scope.update(zip(step.outputs, results))
@@ -115,9 +128,9 @@ class _Evaluation:
             return self._call(step.function, [*operands, *[ABSENT] * len(step.function.inputs)], {})
         if step.bodies:
             return control(step, operands, call)
-        if UNKNOWN in operands or shape_is_open(step, operands):
+        if UNKNOWN in operands:
             return [UNKNOWN] * len(step.outputs)
-        return self._noisy(step, operands, self.noise) if self.noise else self._exact(step, operands, top)
+        return self._noisy(step, operands) if self.noise else self._exact(step, operands, top)
 
     def _call(self, plan: Plan, arguments: Sequence[Value], outer: MutableMapping[str, Value]) -> list[Value]:
         own = {name: Value(array) for name, array in plan.constants.items()} | dict(
@@ -131,54 +144,51 @@ class _Evaluation:
         record, key = self.record, _key(step, operands)
         repeated = record.computed.get(key)
         computed = repeated or self.earlier.get(key) or self._compute(step, operands)
-        arrays = [value.data for value in computed.results]
+        traits, results = operators.traits(step), computed.results
+        arrays = [value.data for value in results]
         if top and not repeated:
             record.computed[key] = computed
             record.size += sum(
-                a.nbytes for a in arrays if isinstance(a, np.ndarray) and step.op not in kinds.MOVED
+                a.nbytes for a in arrays if isinstance(a, np.ndarray) and "moves" not in traits
             )
             limits.require_within(record.size, sizes.VALUE_BYTES, "the values that it computes")
-        exact = step.op in kinds.SHAPE_ONLY or all(operand.exact for operand in operands)
-        results = [replace(value, exact=exact and value.exact) for value in computed.results]
         record.work += STEP_WORK
         if not all(value.exact for value in results):
-            record.rounds = True
             record.work += _elements(arrays) + _elements([operand.data for operand in operands]) // 16
-        record.jumps = record.jumps or jumps(step, operands, arrays)
+        record.jumps = record.jumps or can_jump(traits, operands, results)
         if computed.stood_in:
             record.stood_in.add(step.op)
         return results
 
     def _compute(self, step: Step, operands: Sequence[Value]) -> _Computed:
-        arrays = [operand.data for operand in operands]
-        if step.op != "Constant":
-            sizes.require_small_results(step, arrays)
-        results, stood_in = self._kernel(step, arrays)
-        values = [
-            Value(result, mask, not rounds(step, operands, result))
-            for result, mask in zip(results, open_elements(step, operands, results))
-        ]
-        return _Computed(operands, values, stood_in)
+        stood_in: list[bool] = []
 
-    def _noisy(self, step: Step, operands: Sequence[Value], noise: Noise) -> Sequence[Value]:
-        if all(operand.exact for operand in operands) and (
-            known := self.record.computed.get(_key(step, operands))
-        ):
-            steady = not (known.stood_in or jumps(step, operands, [value.data for value in known.results]))
-            if steady and all(value.exact for value in known.results):
-                return known.results
-        results = perturbed(step, operands, noise, partial(self._results, step))
-        masks = open_elements(step, operands, [value.data for value in results])
-        return [
-            replace(value, open=mask, exact=value.exact or step.op in kinds.SHAPE_ONLY)
-            for value, mask in zip(results, masks)
-        ]
+        def compute(arrays: Sequence[Any]) -> Sequence[Any]:
+            if step.op != "Constant" and not stood_in:
+                sizes.require_small_results(step, arrays)
+            results, other = self._kernel(step, arrays)
+            stood_in.append(other)
+            return results
+
+        results = apply(operators.operator(step, operands, compute, noisy=False), operands)
+        return _Computed(operands, results or [UNKNOWN] * len(step.outputs), any(stood_in[:1]))
+
+    def _noisy(self, step: Step, operands: Sequence[Value]) -> Sequence[Value]:
+        record, traits = self.record, operators.traits(step)
+        known = record.computed.get(_key(step, operands))
+        if known and not known.stood_in and "moves" in traits and not self.standard.precision:
+            return known.results
+        require(not (self.guarded and traps(traits, operands)), "an integer division may trap")
+        small = record.size + record.weights < WIDE_BYTES and step.op not in record.stood_in
+        operands = operators.carried(step, operands, "float64" if small else "float32")
+        op = operators.operator(step, operands, lambda arrays: self._kernel(step, arrays)[0], noisy=True)
+        results = apply(op, operands, self.standard, self.noise)
+        if results is None:
+            raise Invalid("an index or a size is open")
+        return results
 
     def _disputed(self, step: Step) -> bool:
         return self.stand_in is not None and step.op in self.stand_in.disputed
-
-    def _results(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
-        return self._kernel(step, arrays)[0]
 
     def _kernel(self, step: Step, arrays: Sequence[Any]) -> tuple[Sequence[Any], bool]:
         """The results, and whether they are the stand-in's."""
@@ -192,7 +202,7 @@ class _Evaluation:
 
 
 def _key(step: Step, operands: Sequence[Value]) -> tuple[Any, ...]:
-    return step.anonymous, step.opsets, *((id(operand.data), id(operand.open)) for operand in operands)
+    return step.anonymous, step.opsets, *((id(value.data), id(value.open), value.exact) for value in operands)
 
 
 def _elements(arrays: Sequence[Any]) -> int:

@@ -15,8 +15,8 @@ from graphrift.cases.onnx_model.protos import (
     needed,
     walk,
 )
-from graphrift.cases.onnx_model.values import Value
 from graphrift.ir.types import Array, Dim, require
+from graphrift.numerics.values import Value
 
 # Before this version of the format, every initializer is listed as an input too.
 SEPARATE_INITIALIZERS = 4

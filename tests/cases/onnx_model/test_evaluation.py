@@ -1,11 +1,13 @@
 """The answers of an ONNX case: held against ONNX Runtime, and open exactly where ONNX leaves them open."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
 from graphrift.cases.limits import TooLarge
-from graphrift.cases.noise import Noise
 from graphrift.cases.onnx_model import sizes
+from graphrift.numerics.standard import STRICT, Standard
 from graphrift.oracles.compare import Reference
 from graphrift.routes.ort import BASELINE
 from graphrift.runner.messages import Task
@@ -110,8 +112,10 @@ OPEN = {
 @pytest.mark.parametrize("name", OPEN)
 def test_what_is_left_open(onnx_case, name):
     graph, x, mask = OPEN[name]
-    [[y, _]] = onnx_case(f"g {graph}", x=x).expected()
-    assert (None if y is None else np.ma.getmaskarray(y).tolist()) == mask
+    case = onnx_case(f"g {graph}", x=x)
+    spread = next(case.spreads(0, Standard(frozenset(["nan", "large"]))))[0]
+    unknown = spread is None or case.expected()[0][0] is None
+    assert (None if unknown else np.isinf(spread).tolist()) == mask
 
 
 def attention(layers):
@@ -127,15 +131,14 @@ def attention(layers):
 def test_noise_excuses_rounding_and_no_more_behind_an_attention_mask(onnx_case, layers):
     case = onnx_case(attention(layers), x=[0.3, 2], mask=[1, 0])
     [[y, *inputs]] = case.expected()
-    spread = np.abs(case.noisy(Noise(0))[0][0] - y)
+    spread = next(case.spreads(0, STRICT))[0]
     assert 0 < spread.max() < 1e-4
     assert Reference(case).compare([[y + np.float32(0.01), *inputs]]).mismatch.symptom == "wrong-value"
 
 
 def test_large_model_pays_for_its_noise_once(onnx_case):
     small, large = (onnx_case(attention(layers), x=[0.3, 2], mask=[1, 1]) for layers in (1, 100))
-    assert large.noisy(Noise(0)) is large.noisy(Noise(1))
-    assert not np.array_equal(small.noisy(Noise(0))[0][0], small.noisy(Noise(1))[0][0])
+    assert [len(list(islice(case.spreads(0, STRICT), 3))) for case in (small, large)] == [3, 1]
 
 
 def test_float16_overflow_that_a_wider_type_avoids_is_excused(onnx_case):

@@ -159,7 +159,11 @@ def test_without_keeps_the_rest(onnx_case):
 
 @pytest.mark.parametrize("outputs", [None, [[np.array([7, 8], np.float32)]]])
 def test_stored_case_is_the_same_case(onnx_case, outputs):
-    case = onnx_case("g (float[2] x) => (float[2] y) { y = Relu(x) }", outputs=outputs, x=[np.nan, 1])
+    case = onnx_case(
+        "g (float[2] x) => (float[2] y) { i = Cast<to=7>(x)  y = Cast<to=1>(i) }",
+        outputs=outputs,
+        x=[np.nan, 1],
+    )
     again = load_case(case.kind, case.files())
     assert again.program() == case.program()
     assert again.expected()[0][0].tolist() == [None, 8 if outputs else 1]

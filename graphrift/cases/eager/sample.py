@@ -1,0 +1,190 @@
+"""A graph under noise, with its framework's eager kernels in float64. Only workers call this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+
+from graphrift.cases.case import Feed
+from graphrift.cases.eager import kinds
+from graphrift.cases.eager.engine import leaves
+from graphrift.cases.eager.evaluate import Machine, Run
+from graphrift.cases.eager.graph import Node
+from graphrift.ir.types import require
+from graphrift.numerics import spread
+from graphrift.numerics.evaluate import after_write, apply
+from graphrift.numerics.masks import traps
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.standard import Standard
+from graphrift.numerics.traits import ACCUMULATING, Traits, scattering
+from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Operator, Value, count_terms
+
+MOST_SAMPLES = 96
+
+
+def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard) -> dict[str, Array | None]:
+    """For each output and input: infinite where an element is open, and None where the shape is."""
+    names = [*machine.graph.outputs, *feed]
+
+    def row(noise: Noise) -> spread.Row:
+        scope = Sample(machine, run, standard, noise).values(feed)
+        return [scope.get((name, 0), UNKNOWN).result() for name in names]
+
+    expected = [machine.engine.array(run.final[name]) for name in names]
+    jumps = any(kinds.traits(node) & {"jumps", "casts"} or node.op == "cond" for node in machine.graph.nodes)
+    samples = spread.sampled(expected, row, run.work, jumps)
+    return dict(zip(names, spread.folded(samples, MOST_SAMPLES)))
+
+
+@dataclass
+class Sample:
+    machine: Machine
+    run: Run
+    standard: Standard
+    noise: Noise
+    guarded: bool = False
+    """Raises `Invalid` where an open element is an index, a size or an integer divisor."""
+    scope: dict[tuple[str, int], Value] = field(default_factory=dict)
+    """The leaves of each value, by its name and their place. Each has its tensor as its `source`."""
+    trees: dict[str, Any] = field(default_factory=dict)
+    """Each value's lists and tuples."""
+
+    def values(self, feed: Feed) -> dict[tuple[str, int], Value]:
+        graph, engine = self.machine.graph, self.machine.engine
+        for name, array in {**graph.constants, **feed}.items():
+            self.trees[name] = tensor = engine.tensor(array)
+            self.scope[name, 0] = self._presented(tensor, self.run.dtypes[name][0])
+        with np.errstate(all="ignore"):
+            for node in graph.nodes:
+                self._step(node)
+        return self.scope
+
+    def _presented(self, leaf: Any, dtype: str) -> Value:
+        engine = self.machine.engine
+        if not engine.is_tensor(leaf):
+            return Value(leaf, source=leaf)
+        floating = engine.dtype(leaf) in FORMATS
+        tensor = engine.cast(leaf, "float64") if floating else leaf
+        try:
+            return Value(
+                engine.array(tensor), nominal=dtype if floating and dtype in FORMATS else "", source=tensor
+            )
+        except (TypeError, RuntimeError):  # NumPy has no such type or layout.
+            return Value(tensor, source=tensor)
+
+    def _leaves(self, name: str) -> Iterator[Value]:
+        return (self.scope.get((name, place), UNKNOWN) for place in range(len(self.run.dtypes[name])))
+
+    def _step(self, node: Node) -> None:
+        operands = [value for name in node.reads for value in self._leaves(name)]
+        target = kinds.target(node)
+        results = None
+        if UNKNOWN not in operands:
+            results = self._results(node, operands, target)
+        written = self.scope.get((target, 0), UNKNOWN) if target else UNKNOWN
+        if written.is_tensor:
+            results = self._written(target, written, results)
+        for place, value in enumerate(results or ()):
+            if value.is_tensor and not np.shares_memory(value.data, self.machine.engine.array(value.source)):
+                tensor = self.machine.engine.refilled(value.source, value.data, False)
+                value = replace(value, data=self.machine.engine.array(tensor), source=tensor)
+            self.scope[node.name, place] = value
+
+    def _written(self, name: str, old: Value, results: Sequence[Value] | None) -> Sequence[Value] | None:
+        """The write reaches every view of its target."""
+        new = results[0] if results else Value(old.data.copy(), np.ones(old.data.shape, bool), exact=False)
+        if not new.is_tensor or new.data.shape != old.data.shape:
+            self.scope[name, 0] = new  # Only its shape was changed.
+            return results
+        self.machine.engine.refilled(old.source, new.data, True)
+        after_write(self.scope, old.data, new)
+        self.scope[name, 0] = new = replace(new, data=old.data, nominal=old.nominal, source=old.source)
+        return [new, *(results or ())[1:]]
+
+    def _results(self, node: Node, operands: Sequence[Value], target: str) -> Sequence[Value] | None:
+        graph, dtypes = self.machine.graph, self.run.dtypes[node.name]
+        inner = [kinds.traits_by_op(op) for op in graph.inner_ops(node)]
+        if node.name in self.run.random or any(each & {"ties", "overwrites", "arbitrary"} for each in inner):
+            return None
+
+        def kernel(arrays: Sequence[Any]) -> list[Value]:
+            result = self._call(node, operands, arrays, target)
+            self.trees.setdefault(node.name, result)
+            return [
+                self._presented(leaf, dtype)
+                for leaf, dtype in zip(leaves(result), written or dtypes, strict=True)
+            ]
+
+        written = self.run.dtypes[target] if kinds.own_name(node.op) == "setitem" else None
+        traits, open_ = self._traits(node, operands)
+        require(not (self.guarded and traps(traits, operands)), "an integer division may trap")
+        terms = 1
+        if traits & ACCUMULATING and "elementwise" not in traits:
+            sizes = [
+                prod(x.shape) for x in leaves(self.run.final[node.name]) if self.machine.engine.is_tensor(x)
+            ]
+            terms = count_terms(
+                [value.data.shape for value in operands if value.is_tensor], max(sizes, default=1)
+            )
+        op = Operator(traits, kernel, terms, 0.0 if node.error == inf else node.error, open_)
+        try:
+            results = apply(op, operands, self.standard, self.noise)
+        except Exception:  # Noise has made the operands invalid.
+            return None
+        require(results is not None or not self.guarded, "an index or a size is open")
+        return results
+
+    def _traits(self, node: Node, operands: Sequence[Value]) -> tuple[Traits, Sequence[Any]]:
+        """With the elements of each result that no specification fixes."""
+        traits, count = kinds.traits(node), len(self.run.dtypes[node.name])
+        unsorted = kinds.name_of(node.op) == "top_k" and (
+            node.kwargs.get("sorted") is False or node.args[4:] == (False,)
+        )
+        if unsorted or node.error == inf:
+            return traits, [True] * count
+        if "overwrites" not in traits:
+            return traits, ()
+        try:
+            arguments = self.machine.arguments(node, self._assembled(node, [v.source for v in operands]))
+            counts = self.machine.engine.write_counts(node.op, *arguments)
+        except Exception:  # The operator itself is about to fail on these indices.
+            return traits, [True]
+        return scattering(traits, counts is None), () if counts is None else [counts > 1]
+
+    def _assembled(self, node: Node, tensors: Sequence[Any]) -> list[Any]:
+        remaining = iter(tensors)
+        return [_rebuilt(self.trees[name], remaining) for name in node.reads]
+
+    def _call(self, node: Node, operands: Sequence[Value], arrays: Sequence[Any], target: str) -> Any:
+        """In float64 if there is such a kernel. A write goes to a copy, which is then the result."""
+        engine = self.machine.engine
+        written = self.scope[target, 0].source if target else None
+
+        def tensor(value: Value, array: Any, narrow: bool) -> Any:
+            made = value.source
+            if value.is_tensor and (array.dtype != value.data.dtype or array.shape != value.data.shape):
+                made = engine.tensor(np.asarray(array))
+            elif value.is_tensor and (array is not value.data or made is written):
+                made = engine.refilled(made, np.asarray(array), False)
+            return engine.cast(made, value.nominal) if narrow and value.nominal else made
+
+        def attempt(narrow: bool) -> Any:
+            given = self._assembled(
+                node, [tensor(value, array, narrow) for value, array in zip(operands, arrays)]
+            )
+            result = self.machine.calls[node.name](*given)
+            return given[node.reads.index(target)] if result is None and target else result
+
+        try:
+            return attempt(narrow=node.op.endswith((".view.dtype", ".Bitcast")))
+        except Exception:
+            return attempt(narrow=True)
+
+
+def _rebuilt(tree: Any, remaining: Iterator[Any]) -> Any:
+    if not isinstance(tree, tuple | list):
+        return next(remaining)
+    items = [_rebuilt(item, remaining) for item in tree]
+    return items if isinstance(tree, list) else tuple(items)

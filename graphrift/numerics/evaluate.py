@@ -1,0 +1,208 @@
+"""One node's results with their open elements, exactly or under noise."""
+
+from collections.abc import MutableMapping, Sequence
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from graphrift.numerics import masks, regrouping
+from graphrift.numerics.noise import Noise
+from graphrift.numerics.standard import STRICT, Standard
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
+from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Format, Operator, Value, fits, format_of
+
+WEIGHT_ELEMENTS = 4096
+"""An exact operand larger than this is left alone if noise on another one does the same for the sum."""
+
+_APPROXIMATING = frozenset(("function", "approximates", "normalizes"))
+_CARELESS_OF_ZERO = frozenset(("orders", "approximates", "quotient", *ACCUMULATING))
+
+
+@np.errstate(all="ignore")
+def apply(
+    op: Operator, operands: Sequence[Value], standard: Standard = STRICT, noise: Noise | None = None
+) -> Sequence[Value] | None:
+    """None if not even the results' shapes are determined. What the kernel raises is passed on."""
+    traits = op.traits
+    if UNKNOWN in operands:
+        return None
+    if standard.precision:
+        operands = [_coarsened(value, standard) for value in operands]
+    doubts = masks.doubts(traits, operands, standard)
+    if masks.steers(traits, operands, doubts):
+        return None
+    data = [operands[index] for index in masks.read(traits, operands)]
+    results = op.kernel(_shaken(op, operands, standard, noise) if noise else [v.data for v in operands])
+    values = []
+    for index, (result, inherited) in enumerate(
+        zip(results, masks.inherited(op, operands, doubts, len(results)))
+    ):
+        rounds = _rounds(traits, data, result, standard)
+        exact = not rounds and all(value.exact for value in data)
+        if not result.is_tensor:
+            values.append(
+                UNKNOWN if result.data is not None and np.any(inherited) else replace(result, exact=exact)
+            )
+            continue
+        open_ = [inherited, *op.open[index : index + 1], *masks.arising(op, operands, result, standard)]
+        if "ties" in traits and index == len(results) - 1 and result.is_integer:
+            open_.append(masks.tied(op, operands))
+        array, high = result.data, None
+        if noise and result.float_type:
+            format_ = format_of(result.float_type, standard.precision)
+            high = regrouping.bound(op, operands, result, format_)
+            if high is not None and rounds and (traits & ACCUMULATING or not all(v.exact for v in data)):
+                open_.append(high > format_.largest * 1.001)
+            if rounds:
+                array = _rounded(op, operands, index, result, high, standard, noise)
+            careful = "signed-zero" in standard.promises or "specified" in traits & standard.promises
+            if "moves" not in traits and (traits & _CARELESS_OF_ZERO or not careful) and not array.all():
+                array = np.where(array == 0, noise.zero, array).astype(array.dtype)
+        values.append(
+            Value(array, masks.union(open_, array.shape), exact, result.nominal, high, result.source)
+        )
+    return values
+
+
+def can_jump(traits: Traits, operands: Sequence[Value], results: Sequence[Value]) -> bool:
+    """Whether a rounding error can make a difference of any size here."""
+    jumps = "jumps" in traits or ("casts" in traits and not results[0].float_type)
+    return jumps and any(v.float_type and not (v.exact and traits & ERRORLESS) for v in operands)
+
+
+def _coarsened(value: Value, standard: Standard) -> Value:
+    if (
+        not value.float_type
+        or (format_ := format_of(value.float_type, standard.precision)) is FORMATS[value.float_type]
+    ):
+        return value
+    beyond = np.isfinite(value.data) & (np.abs(value.data) > format_.largest)
+    open_ = masks.union([value.open, beyond], value.data.shape)
+    return replace(value, open=open_, exact=value.exact and fits(value.data, format_))
+
+
+def _rounds(traits: Traits, data: Sequence[Value], result: Value, standard: Standard) -> bool:
+    """Whether the node adds an error of its own to this result."""
+    if "casts" in traits:
+        source = data[0] if data and data[0].is_tensor and result.float_type else None
+        return source is not None and not fits(source.data, format_of(result.float_type, standard.precision))
+    if not traits.isdisjoint(ERRORLESS):
+        return False
+    if not result.float_type:
+        return any(value.float_type for value in data)
+    if traits >= {"accumulates", "sized"}:
+        return bool((result.data % 1).any()) or not fits(
+            result.data, format_of(result.float_type, standard.precision)
+        )
+    return not (_on_masks(traits, data) and result.is_mask)
+
+
+def _on_masks(traits: Traits, operands: Sequence[Value]) -> bool:
+    return "rounds" in traits and "partial" not in traits and all(value.is_mask for value in operands)
+
+
+def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: Noise) -> list[Any]:
+    """Each use gets an error of its own: a value may be fused into one user and rounded for another."""
+    traits, arrays = op.traits, [value.data for value in operands]
+    if "moves" in traits:
+        return arrays
+    floats = [index for index in masks.read(traits, operands) if operands[index].float_type]
+    chosen = {index for index in floats if not operands[index].exact}
+    if "scaled" in traits:
+        chosen = set(floats[:1])
+    elif "sized" in traits or _on_masks(traits, operands):
+        pass
+    elif traits & ACCUMULATING or "sum" in traits:
+        # A sum's error follows its terms and not its result.
+        weights = [i for i in floats if operands[i].exact and arrays[i].size > WEIGHT_ELEMENTS]
+        if floats and set(floats[:2]) <= set(weights):
+            weights.remove(min(floats[:2], key=lambda index: arrays[index].size))
+        chosen.update(set(floats).difference(weights))
+    elif traits & _APPROXIMATING or ("quotient" in traits and "quotient" not in standard.promises):
+        # An approximation rescales its argument. An exponent or other parameter is taken as it is.
+        chosen.update(floats[:1])
+    for index in floats:
+        x, format_ = arrays[index], format_of(operands[index].float_type, standard.precision)
+        if index in chosen:
+            x = noise.relative(x, format_, op.terms)
+        if noise.flushes and format_.digits != 11 and (index in chosen or x.size <= WEIGHT_ELEMENTS):
+            x = np.where(np.abs(x) < format_.tiny, x * 0, x).astype(x.dtype, copy=False)
+        arrays[index] = x
+    return arrays
+
+
+def _rounded(
+    op: Operator,
+    operands: Sequence[Value],
+    index: int,
+    result: Value,
+    high: Any,
+    standard: Standard,
+    noise: Noise,
+) -> Array:
+    traits, x = op.traits, _saturated(op.traits, operands, result)
+    format_ = format_of(result.float_type, standard.precision)
+    if traits & _APPROXIMATING:
+        format_ = format_._replace(eps=max(format_.eps, FORMATS["float32"].eps))
+    unit: Any = 0.0
+    if traits & _APPROXIMATING and ("function" not in traits or "tiny" not in standard.promises):
+        unit = format_.eps
+        if "gated" in traits and np.shape(operands[0].data) == x.shape:
+            unit = unit * np.maximum(1, np.abs(operands[0].data.astype(np.float64)))
+        if "ranks" in traits:
+            unit = unit * max(1.0, _finite_peak(x))  # As in a Fourier transform, even where it gives 0.
+        if "variance" in traits:
+            unit = unit + _cancellation(op, operands, index, x, format_)
+    if high is not None and "product" in traits:
+        unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
+    if op.error:
+        unit = unit + op.error * (1 + np.abs(x)) / 4
+    x = noise.absolute(x, unit) if np.any(unit) else x
+    return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
+
+
+def _finite_peak(x: Array) -> float:
+    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+
+
+def _cancellation(op: Operator, operands: Sequence[Value], index: int, shaken: Array, format_: Format) -> Any:
+    """Where the mean is k deviations large, noise on the operand moves the result by k units, and the
+    variance in one pass by k squared."""
+    plain = op.kernel([value.data for value in operands])[index].data.astype(np.float64)
+    moved = np.nan_to_num(np.abs(shaken - plain))
+    return moved**2 / (format_.eps * max(1, op.terms / 16) * np.clip(_finite_peak(plain), format_.eps, 1))
+
+
+def _saturated(traits: Traits, operands: Sequence[Value], result: Value) -> Array:
+    """An overflow becomes the largest number. What a wider type would give lies between that and infinity."""
+    x: Array = result.data
+    if result.peak < inf or "partial" in traits:
+        return x
+    floats = [value.data for value in operands if value.float_type]
+    if "elementwise" in traits:
+        rightly = masks.union([~np.isfinite(y) | (y == 0) for y in floats], x.shape)
+    else:
+        rightly = masks.union([not np.isfinite(y).all() for y in floats], x.shape)
+    overflowed = np.isinf(x) if rightly is None else np.isinf(x) & ~rightly
+    return np.where(overflowed, np.nan_to_num(x), x)
+
+
+def after_write(scope: MutableMapping[Any, Value], target: Array, written: Value) -> None:
+    """Passes on what is known of `written`, which `target` now holds, to the values that share its memory."""
+    for name, value in list(scope.items()):
+        if not value.is_tensor or not np.may_share_memory(value.data, target):
+            continue
+        open_ = value.open
+        if open_ is not None or written.open is not None:
+            kept, seen = target.copy(), []
+            for marks in (0, 1, 0 if written.open is None else written.open):
+                target[...] = marks
+                seen.append(value.data != 0)
+            target[...] = kept
+            before = False if open_ is None else open_
+            open_ = masks.union([np.where(seen[0] != seen[1], seen[2], before)], value.data.shape)
+        highs = [np.max(each.high, initial=0) for each in (value, written) if each.high is not None]
+        exact = value.exact and written.exact
+        scope[name] = replace(value, open=open_, exact=exact, high=max(highs, default=None))

@@ -1,0 +1,223 @@
+"""The elements that a standard leaves open, and how far that spreads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from math import inf, log, sqrt
+from typing import Any
+
+import numpy as np
+
+from graphrift.numerics.standard import Standard
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
+from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
+
+
+def read(traits: Traits, operands: Sequence[Value]) -> range:
+    """The operands whose elements matter."""
+    indices = range("shape" in traits, len(operands))
+    return indices[:1] if "casts" in traits else indices
+
+
+def doubts(traits: Traits, operands: Sequence[Value], standard: Standard) -> list[Array | None]:
+    """For each operand: the elements that are open, or that the operator may make anything of."""
+    masks: list[Array | None] = [None] * len(operands)
+    for index in read(traits, operands):
+        value = operands[index]
+        own = _unanswered(traits, value, standard) if value.float_type and "moves" not in traits else ()
+        masks[index] = union([value.open, *own], np.shape(value.data) if value.is_tensor else ())
+    return masks
+
+
+def union(masks: Sequence[Any], shape: Sequence[int]) -> Array | None:
+    """None if nothing is open. A mask that does not broadcast to the shape opens everything."""
+    found = [mask for mask in masks if mask is not None and np.any(mask)]
+    if not found or 0 in shape:
+        return None
+    try:
+        return np.broadcast_to(reduce(np.logical_or, found), shape).copy()
+    except ValueError:
+        return np.ones(shape, bool)
+
+
+def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Array]:
+    x, promises = value.data, standard.promises
+    if not value.peak < inf:
+        # A kernel may skip its padding and its zero weights, or multiply by them.
+        spills = traits & ACCUMULATING and traits.isdisjoint(("elementwise", "traced", "orders"))
+        if spills or not _keeps_nan(traits, standard):
+            yield ~np.isfinite(x)
+        if "ranks" in traits or ("orders" in traits and "nan-order" not in promises):
+            yield np.isnan(x)
+        if "gated" in traits:
+            yield np.isinf(x)  # The formula has infinity times zero, and the function has a limit.
+    if traits.isdisjoint(ERRORLESS) and not value.peak <= (limit := _largest(traits, value, standard)):
+        yield np.isfinite(x) & (np.abs(x) > np.float64(limit))
+
+
+def _keeps_nan(traits: Traits, standard: Standard) -> bool:
+    return "nan" in standard.promises or "specified" in traits & standard.promises
+
+
+def _largest(traits: Traits, value: Value, standard: Standard) -> float:
+    """The magnitude beyond which something inside the operator may overflow."""
+    own = format_of(value.float_type, standard.precision)
+    if "large" not in standard.promises or own != FORMATS[value.float_type]:
+        exponential = "orders" in traits or not traits.isdisjoint(("function", "approximates"))
+        return log(min(own.largest, 1e38)) / 2 if exponential else own.ordinary
+    if "normalizes" in traits and "orders" not in traits:
+        # Our own kernel squares it. Nobody has documented the range of an operator that is not listed.
+        return own.ordinary if "ranks" in traits else sqrt(FORMATS[float_name(value.data)].largest) / 100
+    return inf
+
+
+def steers(traits: Traits, operands: Sequence[Value], masks: Sequence[Array | None]) -> bool:
+    """Whether an index or a size is open, so that the node cannot even be run."""
+    if "elementwise" in traits or "joins" in traits:
+        return False
+    return any(
+        mask is not None and ("sized" in traits or (index and (not value.float_type or "scaled" in traits)))
+        for index, (value, mask) in enumerate(zip(operands, masks))
+    )
+
+
+def traps(traits: Traits, operands: Sequence[Value]) -> bool:
+    """Whether the processor may stop at an integer division."""
+    if "divides" not in traits or len(operands) != 2 or not all(value.is_integer for value in operands):
+        return False
+    x, y = operands
+    lowest = True if x.open is not None else x.data == np.iinfo(x.data.dtype).min
+    return y.open is not None or bool(((y.data == 0) | ((y.data == -1) & lowest)).any())
+
+
+def inherited(
+    op: Operator, operands: Sequence[Value], masks: Sequence[Array | None], count: int
+) -> Sequence[Any]:
+    """For each result, the elements that depend on an open one. Where that is not known, all do."""
+    if all(mask is None for mask in masks):
+        return [None] * count
+    if "elementwise" in op.traits and "moves" not in op.traits:
+        return [reduce(np.logical_or, (mask for mask in masks if mask is not None))] * count
+    if op.traits.isdisjoint(("elementwise", "traced")):
+        return [True] * count
+
+    def tried(rest: float, there: float) -> list[Any]:
+        arrays = [value.data for value in operands]
+        for index, (value, mask) in enumerate(zip(operands, masks)):
+            if mask is not None or (value.float_type and "moves" not in op.traits):
+                filler = there if value.float_type or there == there else 2
+                arrays[index] = np.where(False if mask is None else mask, filler, rest).astype(
+                    value.data.dtype
+                )
+        return [result.data for result in op.kernel(arrays)]
+
+    # A NaN goes wherever its element does, unless the kernel only compares. An open condition selects alike
+    # between equal elements, though a compiler need not have those equal.
+    if "elementwise" in op.traits and any(
+        m is not None and v.data.dtype == bool for v, m in zip(operands, masks)
+    ):
+        return [reduce(np.logical_or, (mask for mask in masks if mask is not None))] * count
+    pairs = [(1, 0)] if "moves" in op.traits else [(1, np.nan), (1, 0), (1, 3), (0, 1)]
+    try:
+        plain = {rest: tried(rest, rest) for rest in {rest for rest, _ in pairs}}
+        changes = [list(map(_differ, plain[rest], tried(rest, there))) for rest, there in pairs]
+    except Exception:  # The kernel does not take such data.
+        return [True] * count
+    return [reduce(np.logical_or, each) for each in zip(*changes)]
+
+
+def _differ(a: Any, b: Any) -> Any:
+    return (a != b) & ((a == a) | (b == b))
+
+
+def arising(op: Operator, operands: Sequence[Value], result: Value, standard: Standard) -> Iterator[Any]:
+    """The elements of a result that are open although the operands are not."""
+    traits, data = op.traits, [operands[index] for index in read(op.traits, operands)]
+    if "arbitrary" in traits:
+        yield True
+    elif result.is_integer and "moves" not in traits and data:
+        yield from _integers(op, operands, data, result.data, standard)
+    elif result.float_type:
+        own = format_of(result.float_type, standard.precision)
+        if own.largest < FORMATS[result.float_type].largest and not result.peak <= own.largest:
+            yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
+        if "moves" not in traits and not result.peak < inf:
+            yield from _non_finite(
+                traits, [value for value in data if value.float_type], result.data, standard
+            )
+    if "bounds" in traits and len(data) == 3 and data[1].is_tensor and data[2].is_tensor:
+        yield data[1].data > data[2].data
+
+
+def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard: Standard) -> Iterator[Any]:
+    if not _keeps_nan(traits, standard):
+        yield ~np.isfinite(result)
+    if "product" in traits and "times-zero" not in standard.promises:
+        yield np.isnan(result) & any((value.data == 0).any() for value in floats)
+    if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):
+        yield np.isnan(result)  # Something inside it overflowed or vanished, which another kernel may avoid.
+
+
+def _integers(
+    op: Operator, operands: Sequence[Value], data: Sequence[Value], result: Array, standard: Standard
+) -> Iterator[Any]:
+    traits, limits, promises = op.traits, np.iinfo(result.dtype), standard.promises
+
+    def outside(exact: Array) -> Any:
+        whole = np.trunc(exact.astype(np.float64))
+        return ~((whole >= limits.min + 1024 * (limits.min < -(2**53))) & (whole < limits.max + 1))
+
+    if "casts" in traits and data[0].is_tensor:
+        if data[0].float_type:
+            yield outside(data[0].data) | ((data[0].data < 0) & (limits.min == 0))
+        elif "wrap-unsigned" not in promises:
+            yield outside(data[0].data)
+        return
+    if len(data) == 2 and data[1].is_integer:
+        x, y = data[0].data, data[1].data
+        if "divides" in traits:
+            yield (y == 0) | ((y == -1) & (x == limits.min))
+        if "shifts" in traits:
+            yield (y < 0) | (y >= limits.bits)
+        if "function" in traits:
+            yield y < 0
+    if "large" not in promises and traits.isdisjoint(ERRORLESS):
+        yield any(
+            value.is_integer and value.peak > 2**24 for value in data
+        )  # Some kernels go through floats.
+    plain = "rounds" in traits and "divides" not in traits and limits.bits >= 32
+    promised = "wrap-unsigned" if limits.min == 0 else "wrap-int32" if plain else "wrap"
+    if "shifts" in traits and promises.isdisjoint(("wrap", promised)):
+        yield limits.min < 0 and (data[0].data < 0) | (result < 0) | (data[0].peak >= 2 ** (limits.bits // 2))
+    # A mean divides what has wrapped, and a power may go through floats.
+    elif "wraps" in traits and (promises.isdisjoint(("wrap", promised)) or traits & {"function", "averages"}):
+        numbers = len(operands) if traits & {"elementwise", "joins"} else 1
+
+        def as_float(index: int, value: Value) -> Any:
+            like = value.is_integer and (index < numbers or (index > 1 and "indexes" in traits))
+            return value.data.astype(np.float64) if like else value.data
+
+        yield tried_on(op, list(map(as_float, range(len(operands)), operands)), outside, True)
+
+
+def tried_on(op: Operator, arrays: Sequence[Any], then: Callable[[Array], Any], otherwise: Any) -> Any:
+    """Something of the first result that the kernel gives for other data, if it takes that."""
+    try:
+        return then(op.kernel(arrays)[0].data)
+    except Exception:
+        return otherwise
+
+
+def tied(op: Operator, operands: Sequence[Value]) -> Any:
+    """Where the last result, an index, depends on whether equal elements rank first first or last first."""
+    first, *rest = (value.data for value in operands)
+    if np.unique(first).size == first.size:
+        return None
+    answers = []
+    for order in (np.arange(first.size), -np.arange(first.size)):
+        ranks = np.empty(first.size)
+        ranks[np.lexsort((order, first.ravel()))] = np.arange(first.size)
+        try:
+            answers.append(op.kernel([ranks.reshape(first.shape), *rest])[-1].data)
+        except Exception:  # There is no float64 kernel to tell with.
+            return True
+    return answers[0] != answers[1]

@@ -1,0 +1,56 @@
+"""Overflow and underflow that only another order of sums and products would bring.
+
+No order makes an intermediate larger than the one that multiplies all the large factors first. A value
+carries that bound as `high`, from the first operand that is not ordinary.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from graphrift.numerics.masks import tried_on
+from graphrift.numerics.traits import ERRORLESS
+from graphrift.numerics.values import Format, Operator, Value
+
+
+def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Format) -> Any:
+    traits, floats = op.traits, [value for value in operands if value.float_type]
+    highs = [value.high for value in floats if value.high is not None]
+    if not traits.isdisjoint(ERRORLESS):
+        if not highs or "shape" in traits:
+            return None
+        same = "elementwise" in traits and all(np.shape(high) == result.data.shape for high in highs)
+        return reduce(np.maximum, highs if same else map(np.max, highs))
+    if traits.isdisjoint(("sum", "product")) or not result.data.size:
+        return None
+    divisor = operands[-1] if "divides" in traits and operands and operands[-1].float_type else None
+    steep = divisor is not None and (np.abs(divisor.data) < 1 / format_.ordinary).any()
+    if not (highs or steep) and all(value.peak <= format_.ordinary for value in floats):
+        return None
+
+    def factor(value: Value) -> Any:
+        size = np.abs(value.data.astype(np.float64))
+        if value is divisor:
+            size = np.fmax(1 / size, size if value.high is not None else 0)
+        elif "sum" in traits:
+            size = np.where(np.isinf(size), 1, size)  # An infinity is the same in any order of a sum.
+        return size if value.is_mask and value is not divisor else np.fmax(np.fmax(size, 1), _high(value))
+
+    if "elementwise" in traits:
+        try:
+            high = reduce(np.multiply if "product" in traits else np.add, map(factor, floats))
+            high = np.broadcast_to(high, result.data.shape)
+        except ValueError:
+            high = np.inf
+    else:
+        high = tried_on(op, [factor(v) if v.float_type else v.data for v in operands], np.abs, np.inf)
+        high = high * (op.terms if "averages" in traits else 1)
+    return np.fmax(
+        np.where(np.isnan(high), np.inf, high), np.where(np.isinf(result.data), 1, abs(result.data))
+    )
+
+
+def _high(value: Value) -> Any:
+    return 0 if value.high is None else value.high
