@@ -78,6 +78,8 @@ class BatchResult:
     seconds: float = 0.0
     startup: float = 0.0
     """Those of the seconds that a job pays only once for a route: imports, the canary and probes."""
+    probing: float = 0.0
+    """Those of the start-up that the first case took to be made. They are not taken from the run's time."""
     broken: str = ""
     """Why the route cannot be tested."""
     switches: Sequence[str] = ()

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Protocol
 
 from graphrift.campaign.batch import Batch, BatchResult
+from graphrift.campaign.budget import Budget
 from graphrift.campaign.crew import Crew, JobLost, cpu_seconds
 from graphrift.campaign.ledger import Ledger
 from graphrift.campaign.unfinished import resumption
 from graphrift.errors import HarnessError
 from graphrift.extensions.loading import Extensions
 from graphrift.reports.publish import publish, save_run
+from graphrift.reports.shortfalls import warnings
 from graphrift.reports.summary import Run, Tally
 from graphrift.routes.route import Route
 from graphrift.triage.finding import Finding
@@ -76,15 +78,18 @@ class Campaign:
             now.isoformat(timespec="seconds"),
             routes={route.name: Tally(versions=route.versions()) for route in self.routes},
             skipped=self.skipped,
+            finished=False,
         )
-        return Ledger(run, Store.create(self.out), self.known, observer.found)
+        ledger = Ledger(run, Store.create(self.out), self.known, observer.found)
+        save_run(ledger.store, run)
+        return ledger
 
 
 def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, observer: Observer) -> None:
     """Run until the schedule or the time is used up, or a signal arrives. Closes the crew."""
     run, started, cpu_before = ledger.run, time.monotonic(), cpu_seconds(os.getpid())
     running: dict[Future[BatchResult], tuple[int, Batch]] = {}
-    saved, losses = started, 0
+    saved, losses, budget = started, 0, Budget(campaign.seconds)
 
     def account() -> None:
         run.seconds = round(time.monotonic() - started, 2)
@@ -93,7 +98,7 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
     with _catching_signals() as signalled:
         try:
             while True:
-                left = campaign.seconds - (time.monotonic() - started)
+                left = budget.left()
                 if signalled.is_set():
                     run.interrupted = True
                     crew.stop()
@@ -115,6 +120,7 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
                         result, losses = BatchResult(), losses + 1
                         if losses > MOST_LOSSES * crew.slots():
                             raise HarnessError(f"jobs keep dying: {loss}") from loss
+                    budget.excuse(result.probing)
                     news = ledger.record(batch, result)
                     if not batch.resumes:
                         schedule.record(batch, result, news)
@@ -127,7 +133,8 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
         finally:
             crew.close()
         account()
-        run.warnings += ledger.warnings() + _idle_passes(campaign, run)
+        run.warnings += warnings(run, timed=campaign.seconds < float("inf")) + _idle_passes(campaign, run)
+        run.finished = True
         save_run(ledger.store, run)
         publish(ledger.store, campaign.known)
 

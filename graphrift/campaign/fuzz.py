@@ -1,13 +1,13 @@
 """The schedule of a fuzzing campaign: routes share the time, so a cheap one runs many more cases."""
 
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from graphrift.campaign.batch import Batch, BatchResult
+from graphrift.campaign.budget import Budget
 from graphrift.campaign.feedback import Feedback
 from graphrift.campaign.fixed import BATCH_SECONDS, batch_size
 from graphrift.campaign.fuzz_cases import FuzzCases
@@ -70,7 +70,7 @@ def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str
 class FuzzSchedule:
     def __init__(self, plan: FuzzPlan, routes: Sequence[Route]) -> None:
         self._plan = plan
-        self._ends = time.monotonic() + plan.seconds
+        self._budget = Budget(plan.seconds)
         generators = choose_generators(plan.generators)
         shard, shards = plan.shard
         indices = range(plan.start, sys.maxsize if plan.cases is None else plan.start + plan.cases)
@@ -86,7 +86,7 @@ class FuzzSchedule:
             waiting = lane.spent + lane.running * max(BATCH_SECONDS, lane.route.cost)
             return (waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost)
 
-        left = self._ends - time.monotonic()
+        left = self._budget.left()
         lanes = [lane for lane in self._lanes.values() if not lane.done and left >= self._reserve(lane.route)]
         for lane in sorted(lanes, key=claim):
             size = batch_size(lane.route)
@@ -121,6 +121,7 @@ class FuzzSchedule:
 
     def record(self, batch: Batch, result: BatchResult, news: int) -> None:
         lane = self._lanes[batch.route]
+        self._budget.excuse(result.probing)
         lane.running -= 1
         lane.done = lane.done or bool(result.broken)
         lane.returned = sorted([*lane.returned, *batch.items[len(result.cases) :]])

@@ -61,7 +61,8 @@ class FuzzCases:
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not draw.chance(UNSTEERED_SHARE)
         opsets = usable_opsets(workers, route)
         target = Target(route.dialect, self.nodes, opsets, symbolic=route.symbolic, workers=workers)
-        refused = baseline_refusals(workers, route) if steered else {}
+        probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.
+        refused = probed if steered else {}
         if route.profile.narrow and not draw.chance(route.profile.beyond):
             refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in opsets}
 

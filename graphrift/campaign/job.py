@@ -3,6 +3,7 @@
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -81,7 +82,11 @@ class _Turn:
             started = time.monotonic()
             made = self._batch.source.make(item, self._route, self._workers)
             if self._result.startup and not self._result.cases:  # The first case may wait for a probe.
-                self._result.startup += time.monotonic() - started
+                self._result.probing = time.monotonic() - started
+                self._result.startup += self._result.probing
+                self._investigator = replace(
+                    self._investigator, deadline=self._investigator.deadline + self._result.probing
+                )
             if made.trial is None:
                 return CaseResult(None)
             if not made.members:

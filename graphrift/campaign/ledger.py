@@ -9,14 +9,12 @@ from datetime import UTC, datetime
 from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.errors import UsageError
 from graphrift.reports.derived import whole_files
+from graphrift.reports.shortfalls import faults
 from graphrift.reports.summary import Run, Tally
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known, entry_for
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store, read_files, read_finding
-
-# More than this share of a route's cases lost to our own errors makes the run a failure.
-TOLERATED_HARNESS_ERRORS = 0.01
 
 
 def _example(entry: Known) -> Finding | None:
@@ -158,23 +156,4 @@ class Ledger:
         return [finding for finding in self.hit.values() if not finding.known and not finding.disputed]
 
     def faults(self) -> list[str]:
-        """The ways in which graphrift itself let the run down."""
-        faults = []
-        for name, tally in self.run.routes.items():
-            if tally.broken:
-                faults.append(f"{name} could not be tested: {tally.broken}")
-            elif tally.harness_error > TOLERATED_HARNESS_ERRORS * tally.cases:
-                example = next(iter(tally.reasons.get("harness_error", ())), "")
-                faults.append(f"{tally.harness_error} of {tally.cases} cases on {name} were lost: {example}")
-        return faults
-
-    def warnings(self) -> list[str]:
-        warnings = []
-        for name, tally in self.run.routes.items():
-            if not tally.judged and not tally.broken:
-                warnings.append(f"no case passed or failed on {name}")
-            if tally.harness_error:
-                warnings.append(
-                    f"errors of graphrift's own cost {tally.harness_error} cases on {name}: see summary.json"
-                )
-        return warnings
+        return faults(self.run)

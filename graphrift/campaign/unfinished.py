@@ -1,12 +1,13 @@
 """Going on with a failure whose reduction ran out of time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphrift.campaign.batch import Batch, Made
 from graphrift.campaign.job import Job
 from graphrift.campaign.ledger import Ledger
 from graphrift.cases.stored import load_case
+from graphrift.errors import UsageError
 from graphrift.extensions.loading import Extensions, all_routes
 from graphrift.oracles.verdict import Trial
 from graphrift.reports.summary import Run
@@ -15,6 +16,7 @@ from graphrift.runner.workers import Workers
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known
 from graphrift.triage.store import Store, read_files
+from graphrift.triage.trials import read_trial
 
 ALLOWANCE = 120.0
 """Seconds for a reduction that the usual allowance was too short for."""
@@ -33,11 +35,15 @@ class StoredCase:
 
 
 def resumption(store: Store, finding: Finding, extensions: Extensions) -> Batch | None:
-    """None where its route cannot run."""
+    """None where it cannot be run."""
     route = all_routes(extensions).get(finding.repro_route or finding.route)
     if route is None or route.missing():
         return None
-    source = StoredCase(finding, read_files(store.folder(finding)))
+    try:
+        options = read_trial(route, store.folder(finding)).options
+    except UsageError:  # It stays unfinished, and `replay` gives the reason.
+        return None
+    source = StoredCase(replace(finding, options=dict(options)), read_files(store.folder(finding)))
     return Batch(route.name, source, [0], extensions, allowance=ALLOWANCE, resumes=finding)
 
 

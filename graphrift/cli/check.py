@@ -95,6 +95,5 @@ def check(
         format_.loader(path).survey(request)
         sources.append(FileCases(request, session.extension_arguments))
     return session.status(
-        session.run(campaign, lambda ledger: CheckSchedule(sources, campaign.routes, chosen)),
-        types_suffice=True,
+        session.run(campaign, lambda ledger: CheckSchedule(sources, campaign.routes, chosen))
     )

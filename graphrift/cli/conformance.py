@@ -65,6 +65,7 @@ def conformance(
     from graphrift.errors import UsageError
     from graphrift.reports import conformance_matrix as matrices
     from graphrift.reports.conformance_page import PAGE, publish_matrix
+    from graphrift.reports.publish import close_resumed
 
     if compare and baseline:
         raise UsageError("--compare and --baseline exclude each other")
@@ -91,6 +92,8 @@ def conformance(
     (schedule,) = schedules
     schedule.save(final=True)
     matrix = schedule.matrix
+    if schedule.resumed and all(column.finished for column in matrix.values()):
+        close_resumed(ledger.store, ledger.run)
     comparison = None if earlier is None else matrices.compare(earlier, matrix)
     publish_matrix(ledger.store, matrix, campaign.known, comparison)
     for route in campaign.routes:
@@ -133,6 +136,7 @@ def _show(matrix: "Matrix", comparison: "Comparison | None") -> None:
 
 def _require_trustworthy(ledger: "Ledger", matrix: "Matrix") -> None:
     from graphrift.errors import HarnessError
+    from graphrift.reports.shortfalls import why_untested
 
     if faults := ledger.faults():
         raise HarnessError("; ".join(faults))
@@ -140,7 +144,7 @@ def _require_trustworthy(ledger: "Ledger", matrix: "Matrix") -> None:
         raise HarnessError(f"the run is unfinished: repeat the command with --out {ledger.store.root}")
     states = {result.state for column in matrix.values() for result in column.cells.values()}
     if states.isdisjoint(("passed", "wrong", "crashed")):
-        raise HarnessError("nothing was tested: no case passed or failed")
+        raise HarnessError(f"nothing was tested: {why_untested(ledger.run.routes.values())}")
 
 
 def _has_new_findings(ledger: "Ledger", matrix: "Matrix") -> bool:

@@ -27,6 +27,7 @@ def report(folders: Sequence[Path], out: Path, known: Path | None, no_known: boo
     from graphrift.reports.merge import merge
     from graphrift.reports.overview import FAILING, Overview
     from graphrift.reports.publish import publish
+    from graphrift.reports.shortfalls import why_untested
     from graphrift.reports.terminal import Terminal
     from graphrift.triage.known import DEFAULT_FILE, entry_for
 
@@ -51,10 +52,17 @@ def report(folders: Sequence[Path], out: Path, known: Path | None, no_known: boo
         terminal.say(f"    {item.folder / 'repro.py'}")
         if command := finding.origin.get("command"):
             terminal.say(f"    {command}", "dim")
+    for label, tally in overview.versioned.items():
+        if label not in overview.routes:
+            terminal.say(
+                f"{label}: {tally.passed:,} passed and {tally.failed:,} failed of {tally.cases:,} cases"
+            )
     for warning in overview.warnings:
         terminal.say(f"warning: {warning}", "yellow")
     runs = f"{len(overview.runs)} run{'s' * (len(overview.runs) != 1)}"
     terminal.say(f"{overview.counts} in {runs}. Report: {out / 'index.html'}", "bold")
+    if overview.gaps:
+        raise HarnessError(f"the report is incomplete: {'; '.join(overview.gaps)}")
     if not overview.judged and not overview.items:
-        raise HarnessError("nothing was tested: no case passed or failed in these runs")
+        raise HarnessError(f"nothing was tested: {why_untested(overview.routes.values())}")
     return int(bool(overview.having(*FAILING)) and not exit_zero)

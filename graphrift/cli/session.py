@@ -14,7 +14,7 @@ from graphrift.campaign.ledger import Ledger
 from graphrift.campaign.selection import choose_routes
 from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.loading import Extensions, UserFile
-from graphrift.oracles.judge import ONLY_TYPES
+from graphrift.reports.shortfalls import why_untested
 from graphrift.reports.terminal import Terminal
 from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.route import Route
@@ -103,14 +103,9 @@ class Session:
             terminal.closing(ledger.run, findings, campaign.out)
         return ledger
 
-    def status(self, ledger: Ledger, *, types_suffice: bool = False) -> int:
-        """With `types_suffice`, running a model whose values are all left open still counts as a test."""
+    def status(self, ledger: Ledger) -> int:
         if faults := ledger.faults():
             raise HarnessError("; ".join(faults))
-        tallies = ledger.run.routes.values()
-        typed = types_suffice and any(
-            ONLY_TYPES in tally.reasons.get("inconclusive", ()) for tally in tallies
-        )
-        if not typed and not any(tally.judged for tally in tallies):
-            raise HarnessError("nothing was tested: no case passed or failed")
+        if not any(tally.judged for tally in ledger.run.routes.values()):
+            raise HarnessError(f"nothing was tested: {why_untested(ledger.run.routes.values())}")
         return int(bool(ledger.new()) and not self.exit_zero)

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from graphrift.errors import UsageError
+from graphrift.reports.summary import with_versions
+from graphrift.triage.records import typed
 from graphrift.triage.store import Store
 
 FORMAT = 1
@@ -72,12 +74,22 @@ def tally(results: Iterable[Result]) -> dict[str, int]:
 
 
 def joined(earlier: Matrix, later: Matrix) -> Matrix:
-    """Like columns pool their cells. Otherwise, and in a cell that both have, `later` wins."""
-    whole = dict(earlier)
-    for route, column in later.items():
-        kept = earlier[route].cells if route in earlier and earlier[route].is_like(column) else {}
-        whole[route] = replace(column, cells=kept | column.cells)
-    return whole
+    """Each route has a column for each set of versions. The last keeps the route's plain name.
+
+    Like columns pool their cells. Otherwise, and in a cell that both have, `later` wins.
+    """
+    columns: Matrix = {}
+    last: dict[str, str] = {}
+    for name, column in (*earlier.items(), *later.items()):
+        route = name.removesuffix(with_versions("", column.versions))
+        old = columns.get(label := with_versions(route, column.versions))
+        columns[label] = replace(
+            column, cells=(old.cells if old and old.is_like(column) else {}) | column.cells
+        )
+        if route == name:
+            last[route] = label
+    plain = {label: route for route, label in last.items()}
+    return {plain.get(label, label): column for label, column in columns.items()}
 
 
 def compare(earlier: Matrix, later: Matrix) -> Comparison:
@@ -165,5 +177,10 @@ def _column(form: Mapping[str, Any]) -> Column:
         if cell.count("/") != 2:
             raise ValueError(f"{cell!r} is not of the form operator/dtype/feature")
         cells[cell] = result
-    head = dict(form["versions"]), str(form["tier"]), str(form["suite"]), str(form.get("code", ""))
+    head = (
+        typed(form["versions"], dict[str, str]),
+        str(form["tier"]),
+        str(form["suite"]),
+        str(form.get("code", "")),
+    )
     return Column(*head, bool(form["finished"]), cells)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from graphrift.ops import REGISTRY
@@ -22,7 +23,7 @@ from graphrift.reports.pages import render
 from graphrift.reports.publish import publish
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known
-from graphrift.triage.store import Store
+from graphrift.triage.store import Store, place_of
 
 PAGE = "conformance.html"
 LISTED = 8
@@ -65,7 +66,9 @@ def publish_matrix(
 
 
 def findings_by_place(store: Store) -> dict[str, Finding]:
-    return {store.folder(finding).relative_to(store.root).as_posix(): finding for finding in store.findings()}
+    """A cell may name a finding that has joined another since."""
+    findings = store.findings()
+    return {place_of(replace(one, id=name)): one for one in findings for name in (*one.former_ids, one.id)}
 
 
 def page(store: Store, matrix: Matrix, comparison: Comparison | None) -> bytes:

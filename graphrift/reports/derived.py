@@ -9,14 +9,15 @@ from graphrift.cases.case import Case
 from graphrift.errors import UsageError
 from graphrift.oracles.compare import Mismatch, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES
-from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.oracles.verdict import Verdict
 from graphrift.reports.issue import issue_draft
 from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
 from graphrift.triage.blame import Blame
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
-from graphrift.triage.store import read_case, read_files, read_finding
+from graphrift.triage.store import read_files, read_finding
+from graphrift.triage.trials import read_trial
 
 SCRIPT, DRAFT = "repro.py", "issue.md"
 
@@ -26,7 +27,7 @@ def whole_files(folder: Path) -> dict[str, bytes]:
     finding, files = read_finding(folder), read_files(folder)
     if SCRIPT not in files:
         try:
-            files |= repro_files(_diagnosis(finding, read_case(folder)), finding)
+            files |= repro_files(_diagnosis(finding, folder), finding)
         except Exception as error:  # Each kind of case is damaged, or lacks its framework, in its own ways.
             raise UsageError(f"cannot make a {SCRIPT} for {folder}: {error}") from error
     if DRAFT not in files:
@@ -34,11 +35,11 @@ def whole_files(folder: Path) -> dict[str, bytes]:
     return files
 
 
-def _diagnosis(finding: Finding, case: Case) -> Diagnosis:
+def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
     name = finding.repro_route or finding.route
     if name not in BUILT_IN:
         raise UsageError(f"{name} is not a built-in route")
-    route = BUILT_IN[name]
+    trial = read_trial(route := BUILT_IN[name], folder)
     witnesses = {one.label: one for one in (route.baseline, route.second_opinion) if one}
     verdict = Verdict(
         "disputed" if finding.disputed else "failed",
@@ -46,11 +47,11 @@ def _diagnosis(finding: Finding, case: Case) -> Diagnosis:
         finding.symptom,
         finding.stage,
         finding.system,
-        mismatch=_mismatch(finding, case),
+        mismatch=_mismatch(finding, trial.case),
         witness=witnesses.get(finding.witness, route.baseline) if finding.witness else None,
     )
     return Diagnosis(
-        trial=Trial(route, case, finding.options),
+        trial=trial,
         verdict=verdict,
         blame=Blame(tuple(finding.blame), finding.blame_note),
         reduced=finding.reduced,

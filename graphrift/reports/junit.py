@@ -29,7 +29,7 @@ def junit_xml(overview: Overview) -> bytes:
             SubElement(test, "skipped", message=one_line(item.status + reason))
 
     routes = SubElement(root, "testsuite", name="routes")
-    for name, tally in overview.routes.items():
+    for name, tally in overview.versioned.items():
         test = _test(routes, "graphrift.routes", name, tally.seconds)
         if tally.broken:
             SubElement(test, "error", message=one_line(tally.broken))
@@ -39,6 +39,9 @@ def junit_xml(overview: Overview) -> bytes:
         SubElement(test, "system-out").text = ", ".join(f"{getattr(tally, o)} {o}" for o in OUTCOMES)
     for name, reason in overview.skipped.items():
         SubElement(_test(routes, "graphrift.routes", name), "skipped", message=one_line(reason))
+
+    for number, gap in enumerate(overview.gaps, 1):
+        SubElement(_test(routes, "graphrift.runs", f"gap {number}"), "error", message=one_line(gap))
 
     for element in (root, findings, routes):
         for key, tag in {

@@ -1,87 +1,47 @@
 """Merging runs and shards into one folder, so that nothing counts twice however often it is merged.
 
-A finding's hits are a sum of shares, one for each folder in which it was found. A share only grows, so
-the larger of two copies is the later one. `merged.json` keeps the shares.
+Each step replaces one file or folder, and doing it again changes nothing. So a merge that was cut short
+can be repeated.
 """
 
-import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from graphrift.errors import UsageError
 from graphrift.reports.conformance_matrix import Matrix, joined, read_if_present
+from graphrift.reports.gaps import PROVENANCE, Provenance, finding_ids
 from graphrift.reports.summary import FORMAT, Run, read_runs
 from graphrift.triage.finding import Finding
 from graphrift.triage.folders import exclusively, is_run, require_folder
+from graphrift.triage.joining import pooled, unshared
+from graphrift.triage.privacy import scrub
 from graphrift.triage.replay import Replay, read_replays, record
-from graphrift.triage.store import Store, json_bytes, read_files
-
-PROVENANCE = "merged.json"
+from graphrift.triage.store import Store, json_bytes, place_of, read_files
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Folder:
     store: Store
-    runs: dict[str, Run]
-    imported: set[str]
-    """The runs that came by merging."""
-    findings: list[Finding]
-    shares: dict[str, dict[str, Counter[str]]]
-    """For each finding's place in the folder: each share's hits by route."""
+    runs: Mapping[str, Run]
+    merged: Provenance
+    findings: Sequence[Finding]
+    """With every hit in a share."""
     replays: Mapping[str, Replay]
     matrix: Matrix
 
     @classmethod
     def read(cls, store: Store) -> "_Folder":
-        runs = {run.id: run for run in read_runs(store.root)}
-        if odd := [name for name in runs if not re.fullmatch(r"\w[\w.-]*", str(name))]:
-            raise UsageError(f"{store.root / 'runs'} has a run whose id is not a file name: {odd[0]!r}")
-        imported, recorded = _read_provenance(store.root / PROVENANCE)
-        first = next((name for name in runs if name not in imported), "")
-        findings, shares = store.findings(), {}
-        for finding in findings:
-            parts = shares[_place(finding)] = recorded.get(_place(finding), {})
-            if own := Counter(finding.routes or {finding.route: finding.hits}) - sum(
-                parts.values(), Counter()
-            ):
-                origin = first or f"{finding.found_at}-{finding.origin.get('index')}"
-                parts.setdefault(f"{origin}/{_place(finding)}", Counter()).update(own)
-        return cls(
-            store, runs, imported, findings, shares, read_replays(store.root), read_if_present(store.root)
-        )
+        runs, merged = {run.id: run for run in read_runs(store.root)}, Provenance.read(store.root)
+        first = next((name for name in runs if name not in merged.runs), "")
+        findings = [_shared_out(finding, merged, first) for finding in store.findings()]
+        return cls(store, runs, merged, findings, read_replays(store.root), read_if_present(store.root))
 
-    def take_finding(self, source: "_Folder", finding: Finding) -> Finding:
-        theirs = source.shares[_place(finding)]
-        places = {share: place for place, parts in self.shares.items() for share in parts if share in theirs}
-        had = {share: self.shares[place][share] for share, place in places.items()}
-        news = sum((hits - had.get(share, Counter()) for share, hits in theirs.items()), Counter[str]())
-        name = next(iter(places.values()), _place(finding)).partition("/")[2]
-        stored = self.store.add(
-            replace(finding, id=name, routes=dict(news), hits=news.total()),
-            read_files(source.store.folder(finding)),
-        )
-        for share, hits in theirs.items():
-            parts = self.shares.setdefault(places.get(share, _place(stored)), {})
-            parts[share] = hits | had.get(share, Counter())
-        self.write(PROVENANCE, {"runs": sorted(self.imported), "hits": self.shares})
-        return stored
-
-    def take_run(self, run: Run) -> None:
-        """A run that was still going when it was last merged is replaced by its later record."""
-        if run.id not in self.runs:
-            self.imported.add(run.id)
-            self.write(PROVENANCE, {"runs": sorted(self.imported), "hits": self.shares})
-        elif run.seconds <= self.runs[run.id].seconds:
-            return
-        self.runs[run.id] = run
-        self.write(f"runs/{run.id}.json", asdict(run))
-
-    def write(self, name: str, form: dict[str, object]) -> None:
-        with self.store.locked():
-            self.store.write(name, json_bytes({"format": FORMAT} | form))
+    @property
+    def name(self) -> str:
+        return scrub(str(self.store.root))
 
 
 def merge(folders: Sequence[Path], out: Path) -> tuple[Store, Matrix]:
@@ -97,29 +57,73 @@ def merge(folders: Sequence[Path], out: Path) -> tuple[Store, Matrix]:
     store = Store.create(out)
     with exclusively(out):
         target = _Folder.read(store)
-        known = {_place(finding) for finding in target.findings if finding.known}
-        names: dict[tuple[int, str], str] = {}
-        places: list[dict[str, str]] = [{} for _ in sources]
+        provenance = _provenance(target, sources)
+        _write(store, PROVENANCE, asdict(provenance))
+        places, runs = _take_findings(target, sources), dict(target.runs)
         matrix: Matrix = {}
-        # An unreduced case may be any of several bugs, so those come when the bugs are all there.
-        every = [(index, finding) for index, source in enumerate(sources) for finding in source.findings]
-        for index, finding in sorted(every, key=lambda pair: (not pair[1].reduced, pair[1].found_at)):
-            stored = target.take_finding(sources[index], finding)
-            if finding.known:
-                known.add(_place(stored))
-            if stored.known != (_place(stored) in known):
-                store.count(stored, {}, known=not stored.known)
-            places[index][_place(finding)] = _place(stored)
-            if not finding.disputed:
-                names[index, finding.id] = stored.id
-        for index, source in enumerate(sources):
+        for source, moved in zip(sources, places):
+            ids = {old: moved[f"findings/{old}"].partition("/")[2] for old in finding_ids(source.findings)}
             for run in source.runs.values():
-                hit = dict.fromkeys(names.get((index, name), name) for name in run.findings)
-                target.take_run(replace(run, findings=list(hit)))
+                hit = list(dict.fromkeys(ids[name] for name in run.findings if name in ids))
+                run = replace(run, findings=hit, lost=sorted({*run.lost, *run.findings - ids.keys()}))
+                if run.id not in runs or _progress(run) > _progress(runs[run.id]):
+                    runs[run.id] = run
+                    _write(store, f"runs/{run.id}.json", asdict(run))
             for result in source.replays.values():
                 record(store, result)
-            matrix = joined(matrix, _relinked(source.matrix, places[index]))
+            matrix = joined(matrix, _relinked(source.matrix, moved))
+        shares = {place_of(finding): finding.shares for finding in store.findings()}
+        _write(store, PROVENANCE, asdict(replace(provenance, hits=shares)))
     return store, matrix
+
+
+def _provenance(target: _Folder, sources: Sequence[_Folder]) -> Provenance:
+    runs = {name for source in sources for name in (*source.runs, *source.merged.runs)} - target.runs.keys()
+    unsaved = {name for folder in (target, *sources) for name in folder.merged.unsaved}
+    unsaved -= {source.name for source in sources}
+    unsaved |= {one.name for one in sources if not (one.runs or one.replays or one.merged.unsaved)}
+    return replace(target.merged, runs=sorted({*target.merged.runs, *runs}), unsaved=sorted(unsaved))
+
+
+def _take_findings(target: _Folder, sources: Sequence[_Folder]) -> list[dict[str, str]]:
+    """For each source, the places that its findings have in the target."""
+    store = target.store
+    places: list[dict[str, str]] = [{} for _ in sources]
+    every = [(source, moved, one) for source, moved in zip(sources, places) for one in source.findings]
+    with store.joining() as shelf:
+        for finding in target.findings:
+            shelf.update(finding)
+        for source, moved, finding in sorted(every, key=lambda each: (not each[2].reduced, each[2].found_at)):
+            known = finding.known or any(other.known for other in shelf.same_as(finding))
+            files = partial(read_files, source.store.folder(finding))
+            stored = shelf.join(replace(finding, known=known, former_ids=[]), files)
+            for name in (finding.id, *finding.former_ids):
+                moved[place_of(replace(finding, id=name))] = place_of(stored)
+    # A later finding may have joined two earlier ones.
+    now = {
+        place_of(replace(one, id=old)): place_of(one) for one in store.findings() for old in one.former_ids
+    }
+    return [{old: now.get(new, new) for old, new in moved.items()} for moved in places]
+
+
+def _shared_out(finding: Finding, merged: Provenance, first_run: str) -> Finding:
+    """Hits that were counted before there were shares belong to the folder's first run of its own."""
+    finding = replace(finding, shares=pooled([finding.shares, merged.hits.get(place_of(finding), {})]))
+    if not (own := unshared(finding)):
+        return finding
+    origin = first_run or f"{finding.found_at}-{finding.origin.get('index')}"
+    share = f"{origin}/{place_of(finding)}"
+    return replace(finding, shares=finding.shares | {share: dict(own + Counter(finding.shares.get(share)))})
+
+
+def _progress(run: Run) -> tuple[bool, float, int]:
+    """Of two records of one run, the later and more complete one counts."""
+    return run.finished, run.seconds, -len(run.lost)
+
+
+def _write(store: Store, name: str, form: dict[str, object]) -> None:
+    with store.locked():
+        store.write(name, json_bytes({"format": FORMAT} | form))
 
 
 def _relinked(matrix: Matrix, places: Mapping[str, str]) -> Matrix:
@@ -134,20 +138,3 @@ def _relinked(matrix: Matrix, places: Mapping[str, str]) -> Matrix:
         )
         for route, column in matrix.items()
     }
-
-
-def _place(finding: Finding) -> str:
-    return f"{'disputes' if finding.disputed else 'findings'}/{finding.id}"
-
-
-def _read_provenance(path: Path) -> tuple[set[str], dict[str, dict[str, Counter[str]]]]:
-    if not path.exists():
-        return set(), {}
-    try:
-        form = json.loads(path.read_bytes())
-        return set(form["runs"]), {
-            place: {share: Counter(hits) for share, hits in parts.items()}
-            for place, parts in form["hits"].items()
-        }
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UsageError(f"{path} is not the record of a merge: {error}") from error

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from graphrift.errors import UsageError
-from graphrift.reports.summary import Run, Tally, read_runs, total
+from graphrift.reports.gaps import gaps
+from graphrift.reports.summary import Run, Tally, by_version, read_runs, total
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known, entry_for
 from graphrift.triage.replay import Replay, example_of, read_replays
@@ -33,6 +34,7 @@ class Item:
 class Overview:
     runs: Sequence[Run]
     items: Sequence[Item]
+    gaps: Sequence[str] = ()
 
     @classmethod
     def read(cls, store: Store, known: Sequence[Known]) -> "Overview":
@@ -42,8 +44,8 @@ class Overview:
             for entry in (known if replays else ())
             if (finding := _accepted_finding(entry)) and example_of(finding) in replays
         }
-        items = []
-        for finding in store.findings():
+        items, findings = [], store.findings()
+        for finding in findings:
             entry = None if finding.disputed else entry_for(finding, known)
             replay = replays.get(example_of(finding))
             status = "disputed" if finding.disputed else "known" if entry or finding.known else "new"
@@ -65,11 +67,15 @@ class Overview:
                 items.append(
                     Item(replace(finding, hits=0, routes={}), status, entry.repro, "", entry, replay)
                 )
-        return cls(runs, sorted(items, key=_urgency))
+        return cls(runs, sorted(items, key=_urgency), gaps(store.root, runs, findings))
 
     @cached_property
     def routes(self) -> dict[str, Tally]:
         return total(self.runs)
+
+    @cached_property
+    def versioned(self) -> dict[str, Tally]:
+        return by_version(self.runs)
 
     @cached_property
     def skipped(self) -> dict[str, str]:
@@ -87,7 +93,6 @@ class Overview:
 
     @cached_property
     def warnings(self) -> list[str]:
-        broken = [f"{name} could not be tested: {t.broken}" for name, t in self.routes.items() if t.broken]
         stopped = [f"the run {run.id} was interrupted" for run in self.runs if run.interrupted]
         changed = [
             f"the known finding {item.finding.id} now fails differently"
@@ -96,12 +101,16 @@ class Overview:
         ]
         return list(
             dict.fromkeys(
-                [*broken, *stopped, *changed, *(text for run in self.runs for text in run.warnings)]
+                [*self.gaps, *stopped, *changed, *(text for run in self.runs for text in run.warnings)]
             )
         )
 
     @property
     def headline(self) -> str:
+        return f"Incomplete: {self._outcome.lower()} in what there is" if self.gaps else self._outcome
+
+    @property
+    def _outcome(self) -> str:
         if new := len(self.having("new")):
             return f"{new} new finding{'s' * (new != 1)}"
         if unfinished := len(self.having("unfinished")):

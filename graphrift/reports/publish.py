@@ -20,6 +20,13 @@ def save_run(store: Store, run: Run) -> None:
         store.write("summary.json", json_bytes(summary_json(read_runs(store.root))))
 
 
+def close_resumed(store: Store, run: Run) -> None:
+    """The killed runs whose work this one has taken up and completed leave no gap."""
+    for other in read_runs(store.root):
+        if not other.finished and other.command == run.command and other.routes.keys() <= run.routes.keys():
+            save_run(store, replace(other, finished=True, interrupted=True))
+
+
 def publish(store: Store, known: Sequence[Known]) -> None:
     """Write the reports. All happens under the lock, so the last of several writers leaves the whole."""
     with store.locked():

@@ -32,7 +32,7 @@ def step_summary(overview: Overview) -> str:
     if overview.routes:
         rows = [
             [code(name), *(f"{getattr(tally, column):,}" for column in ("cases", *OUTCOMES))]
-            for name, tally in overview.routes.items()
+            for name, tally in overview.versioned.items()
         ]
         parts += ["### Routes", table(["Route", "cases", *(o.replace("_", " ") for o in OUTCOMES)], rows)]
     if overview.skipped:

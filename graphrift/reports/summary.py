@@ -1,17 +1,18 @@
 """`summary.json`: what the runs in a folder did."""
 
-import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from graphrift.errors import UsageError
 from graphrift.oracles.verdict import OUTCOMES
+from graphrift.triage.records import moment, read_record, typed
 
 FORMAT = 1
 KEPT_MESSAGES = 30
+LONGEST_RUN = 1e9
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Tally:
                 outcome: _sum(self.reasons.get(outcome, {}), other.reasons.get(outcome, {}))
                 for outcome in self.reasons | other.reasons
             },
-            versions=self.versions | other.versions,
+            versions=_either(self.versions, other.versions),
             broken=other.broken or self.broken,
         )
 
@@ -84,23 +85,28 @@ class Run:
     """The ids of those that this run hit."""
     warnings: list[str] = field(default_factory=list)
     interrupted: bool = False
+    finished: bool = True
+    """False from its start until it has written all that it found, as it does even when interrupted."""
+    lost: list[str] = field(default_factory=list)
+    """The findings that its folder no longer had when it was merged."""
 
     @classmethod
     def from_json(cls, form: Mapping[str, Any]) -> "Run":
-        routes = {name: Tally(**_known_keys(Tally, tally)) for name, tally in form["routes"].items()}
-        for tally in routes.values():
+        run = typed(form, cls)
+        moment(run.started)
+        if not re.fullmatch(r"\w[\w.-]{0,200}", run.id):
+            raise ValueError(f"its id is not a file name: {run.id!r}")
+        if not 0 <= run.seconds < LONGEST_RUN:
+            raise ValueError(f"no run takes {run.seconds} seconds")
+        for tally in run.routes.values():
             tally.graphs = tally.graphs or tally.judged
-        return cls(**_known_keys(cls, {**form, "routes": routes}))
+        return run
 
 
 def read_runs(folder: Path) -> list[Run]:
     """Oldest first."""
-    runs = []
-    for path in (folder / "runs").glob("*.json"):
-        try:
-            runs.append(Run.from_json(json.loads(path.read_bytes())))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UsageError(f"{path} is not the record of a run: {error}") from error
+    paths = (folder / "runs").glob("*.json")
+    runs = [read_record(path, "the record of a run", Run.from_json) for path in paths]
     return sorted(runs, key=lambda run: (run.started, run.id))
 
 
@@ -112,6 +118,25 @@ def total(runs: Iterable[Run]) -> dict[str, Tally]:
     return routes
 
 
+def by_version(runs: Iterable[Run]) -> dict[str, Tally]:
+    """Like `total`, but a route that ran on several versions has a tally for each, which is named by them."""
+    routes: dict[str, dict[frozenset[tuple[str, str]], Tally]] = {}
+    for run in runs:
+        for name, tally in run.routes.items():
+            tallies, versions = routes.setdefault(name, {}), frozenset(tally.versions.items())
+            tallies[versions] = tallies.get(versions, Tally()) + tally
+    return {
+        with_versions(name, dict(versions - frozenset.intersection(*tallies))): tally
+        for name, tallies in routes.items()
+        for versions, tally in tallies.items()
+    }
+
+
+def with_versions(route: str, versions: Mapping[str, str]) -> str:
+    listed = ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
+    return f"{route} ({listed})" if listed else route
+
+
 def summary_json(runs: Sequence[Run]) -> dict[str, Any]:
     """The sum of all the runs, under the seed of the last."""
     return {
@@ -119,14 +144,18 @@ def summary_json(runs: Sequence[Run]) -> dict[str, Any]:
         "seed": runs[-1].seed if runs else None,
         "cpu_seconds": round(sum(run.cpu_seconds for run in runs), 2),
         "routes": {name: asdict(tally) for name, tally in total(runs).items()},
+        "by_version": {label: asdict(tally) for label, tally in by_version(runs).items()},
         "findings": sorted({finding for run in runs for finding in run.findings}),
         "warnings": list(dict.fromkeys(warning for run in runs for warning in run.warnings)),
         "runs": [run.id for run in runs],
+        "unfinished": [run.id for run in runs if not run.finished],
     }
 
 
-def _known_keys(cls: type, form: Mapping[str, Any]) -> dict[str, Any]:
-    return {item.name: form[item.name] for item in fields(cls) if item.name in form}
+def _either(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, str]:
+    """A sum over several versions names them all."""
+    listed = {name: (*a.get(name, "").split(", "), *b.get(name, "").split(", ")) for name in {**a, **b}}
+    return {name: ", ".join(sorted(filter(None, set(versions)))) for name, versions in listed.items()}
 
 
 def _sum(a: Mapping[str, int], b: Mapping[str, int]) -> dict[str, int]:

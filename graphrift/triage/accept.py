@@ -4,6 +4,7 @@ import re
 import shutil
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -63,19 +64,23 @@ def _append(findings: Mapping[Path, Finding], path: Path, reason: str, upstream:
             results.append(Accepted(finding, entry, added=False))
             continue
         repro = _free_folder(path, finding, known)
-        finding = replace(finding, id=repro.name, known=True)
+        finding = replace(finding, id=repro.name, known=True, shares={})
         text += _entry(finding, reason, upstream, repro).replace("\n", newline)
         known = parse_known(text, path)
         copies[path.parent / repro] = read_files(folder) | {RECORD: json_bytes(finding.to_json())}
         results.append(Accepted(finding, known[-1], added=True))
 
-    # The copies come first, so that no entry ever points at nothing.
-    for folder, files in copies.items():
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-    if copies:
-        _replace(path.resolve(), text.encode())
+    # The copies come first, so that no entry ever points at nothing. If anything fails, they go again.
+    with ExitStack() as undo:
+        for folder, files in copies.items():
+            first = [folder, *(above for above in folder.parents if not above.exists())][-1]
+            undo.callback(shutil.rmtree, first, ignore_errors=True)
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
+        if copies:
+            _replace(path.resolve(), text.encode())
+        undo.pop_all()
     return results
 
 

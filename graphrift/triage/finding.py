@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -58,6 +58,8 @@ class Finding:
     blame_note: str = ""
     routes: dict[str, int] = field(default_factory=dict)
     """The hits on each route that shows it."""
+    shares: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The same hits by who counted them, so that a merge counts none twice."""
     repro_route: str = ""
     """The route that the repro runs: `route`, or one that it builds on."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -184,10 +186,6 @@ class Finding:
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)
-
-    @classmethod
-    def from_json(cls, form: Mapping[str, Any]) -> "Finding":
-        return cls(**{item.name: form[item.name] for item in fields(cls) if item.name in form})
 
 
 def stored_name(op: str, route: str) -> str:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from graphrift.errors import UsageError
-from graphrift.triage.store import RECORD
+from graphrift.triage.records import require_plain
+from graphrift.triage.store import RECORD, SHELVES, require_no_links
 
 
 def is_run(folder: Path) -> bool:
@@ -17,7 +18,7 @@ def is_run(folder: Path) -> bool:
 def run_of(finding_folder: Path) -> Path | None:
     """The run that holds a finding, unless it was copied out of it."""
     parent = finding_folder.resolve().parent
-    return parent.parent if parent.name in ("findings", "disputes") else None
+    return parent.parent if parent.name in SHELVES else None
 
 
 def require_folder(path: Path) -> None:
@@ -30,6 +31,10 @@ def finding_folders(paths: Iterable[Path]) -> list[Path]:
     folders: dict[Path, Path] = {}
     for path in paths:
         require_folder(path)
+        if is_run(path):
+            require_no_links(path)
+        elif path.parent.name in SHELVES:
+            require_plain(path)
         patterns = (RECORD, f"findings/*/{RECORD}", f"*/{RECORD}")
         records = next(filter(None, (sorted(path.glob(pattern)) for pattern in patterns)), [])
         if not records and not is_run(path):

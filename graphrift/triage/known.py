@@ -105,6 +105,8 @@ def parse_known(text: str, path: Path) -> tuple[Known, ...]:
         cause, _, where = str(error).rpartition(" (at ")
         line = int(number[0]) if (number := re.search(r"\d+", where)) else text.rstrip("\n").count("\n") + 1
         raise UsageError(f"{path}, line {line}: not valid TOML: {cause}") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply to be a file of known findings") from error
     except _Malformed as error:
         lines, entry = _lines(text), error.place[0]
         line = lines.get(error.place) or lines.get((entry, "")) or lines.get((None, "finding"), 1)

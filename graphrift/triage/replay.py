@@ -5,10 +5,10 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from graphrift.errors import HarnessError, UsageError
 from graphrift.oracles.judge import judge
@@ -18,6 +18,7 @@ from graphrift.runner.workers import Workers
 from graphrift.triage.finding import Finding
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
+from graphrift.triage.records import moment, read_record, typed
 from graphrift.triage.store import Store, json_bytes, read_finding
 from graphrift.triage.trials import read_trial
 
@@ -124,9 +125,11 @@ def read_replays(root: Path) -> dict[str, Replay]:
 
 
 def _read(path: Path) -> Replay:
-    try:
-        form = json.loads(path.read_bytes()) | {"example": path.stem}
-        datetime.fromisoformat(form["at"])
-        return Replay(**{item.name: form[item.name] for item in fields(Replay) if item.name in form})
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is not the record of a replay: {error}") from error
+    result = read_record(path, "the record of a replay", _replay)
+    return replace(result, example=path.stem)
+
+
+def _replay(form: Mapping[str, Any]) -> Replay:
+    result = typed({**form, "example": ""}, Replay)
+    moment(result.at)
+    return result

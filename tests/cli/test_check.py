@@ -66,7 +66,7 @@ def test_bug_is_reported_with_its_symptom_and_pass(check, name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("traps/*.onnxtxt")))
 def test_trap_gives_no_finding_on_any_route(check, tmp_path, name):
-    assert check(MODELS / f"traps/{name}.onnxtxt") == (0, [])
+    assert check(MODELS / f"traps/{name}.onnxtxt") == (3 * (name in UNTESTABLE), [])
     routes = tallies(tmp_path)
     assert {"ort", "onnxsim", "onnx-tvm"} <= set(routes)
     for tally in routes.values():

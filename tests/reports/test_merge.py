@@ -1,11 +1,15 @@
 """`graphrift report`"""
 
 import json
+from collections import Counter
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from graphrift.reports.merge import merge
 from graphrift.reports.summary import Tally
 from graphrift.triage.store import Store
 
@@ -50,8 +54,8 @@ def test_a_bug_is_one_finding_with_all_hits_and_the_smallest_example(cli):
     ids=str,
 )
 def test_nothing_counts_twice(cli, merges):
-    for merge in merges:
-        cli("report", *merge.replace(">", "--out").split())
+    for line in merges:
+        cli("report", *line.replace(">", "--out").split())
     assert (hits("m"), summary("m")["routes"]["onnxscript"]["cases"]) == ([1, 7], 28)
 
 
@@ -112,3 +116,58 @@ def test_the_step_summary_has_one_section_for_a_folder(cli, monkeypatch):
     assert step.read_text().count("## graphrift") == 1
     assert "2 new findings" in step.read_text()
     assert Path("m/summary.md").read_text() in step.read_text()
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_merge_that_is_cut_short_anywhere_can_be_repeated(cli, add_run, bug, monkeypatch):
+    """The last shard's finding joins two that the folder has."""
+    first, second = bug(hits=3), bug(blame=["Another"], hits=10)
+    add_run("a", first)
+    add_run("b", second, bug(blame=["Third"], hits=1))
+    add_run("c", bug(hits=100, nodes=0, aliases=sorted(second.signature.keys)))
+    for steps in count():
+        out, left = f"m{steps}", iter(range(steps))
+        add_run(out, replace(second, hits=1000, routes={}))
+
+        def step(move, path, target, left=left):
+            if next(left, None) is None:
+                raise Killed
+            return move(path, target)
+
+        with monkeypatch.context() as patch:
+            for move in (Path.rename, Path.replace):
+                patch.setattr(Path, move.__name__, lambda path, to, move=move: step(move, path, to))
+            try:
+                merge([Path("a"), Path("b"), Path("c")], Path(out))
+                break
+            except Killed:
+                pass
+        if steps and len(list(Path(out).glob("runs/*"))) < 4:
+            assert cli("report", out, "--out", f"copy{steps}").status == 3
+        assert cli("report", "a", "b", "c", "--out", out).status == 1
+        assert (hits(out), summary(out)["routes"]["onnxscript"]["failed"]) == ([1, 1113], 1114), steps
+    assert steps > 10
+
+
+def test_merging_reads_each_finding_a_fixed_number_of_times(add_run, bug, monkeypatch):
+    add_run("small", *(bug(blame=[f"Pass{number}"]) for number in range(10)))
+    add_run("large", *(bug(blame=[f"Pass{number}"]) for number in range(40)))
+    looks, stat = Counter(), Path.stat
+    for name in ("small", "large"):
+        monkeypatch.setattr(
+            Path, "stat", lambda path, name=name, **k: looks.update([name]) or stat(path, **k)
+        )
+        merge([Path(name)], Path(f"{name}-merged"))
+    assert looks["large"] <= 4 * looks["small"]
+
+
+def test_a_merge_by_the_first_release_is_not_counted_again(cli, sample):
+    cli("report", sample / "run", "--out", "m")
+    before = hits("m")
+    for path in Path("m").glob("findings/*/finding.json"):
+        path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "shares"}))
+    cli("report", sample / "run", "--out", "m")
+    assert hits("m") == before == hits(sample / "run")

@@ -38,7 +38,10 @@ def test_cells_of_different_versions_are_not_mixed(cli, add_run):
     add_cells(add_run("a"), {"add/float32/plain": PASSED})
     add_cells(add_run("b"), {"mul/float32/plain": PASSED}, version="2")
     assert cli("report", "a", "b", "--out", "m").status == 0
-    assert read(Path("m")) == read(Path("b"))
+    (old,), (new,) = (read(Path(folder)).values() for folder in "ab")
+    assert read(Path("m")) == {"onnxscript (onnx 1)": old, "onnxscript": new}
+    assert cli("report", "m", "a", "--out", "again").status == 0
+    assert read(Path("again")) == {"onnxscript": old, "onnxscript (onnx 2)": new}
 
 
 def test_runs_without_cells_get_no_matrix(cli, add_run):
