@@ -20,7 +20,7 @@ SYMPTOMS = ("crash", "hang", "invalid-output", "wrong-shape", "wrong-dtype", "wr
 
 _REQUIRED = ("id", "route", "reason", "system", "symptom")
 _TYPES: dict[str, type] = {
-    **dict.fromkeys((*_REQUIRED, "upstream", "repro", "stage", "error"), str),
+    **dict.fromkeys((*_REQUIRED, "upstream", "depends_on", "repro", "stage", "error"), str),
     "blame": list,
     "ops": list,
     "forks": int,
@@ -51,6 +51,8 @@ class Known:
     """The folder of the finding that was accepted."""
     partial: bool = False
     """It has neither `needs` nor a stored case to take them from, so it asks only for what it gives."""
+    depends_on: str = ""
+    """What the bug needs besides its versions, such as a CPU feature. Without that it may not show."""
 
     def covers(self, finding: Finding) -> bool:
         """An unfinished finding may be any bug, and is never known."""
@@ -152,6 +154,7 @@ def _entries(document: dict[str, Any], folder: Path) -> Iterator[Known]:
             table.get("upstream", ""),
             table.get("versions", {}),
             repro,
+            depends_on=table.get("depends_on", ""),
             partial=needs is None or not (signature.error or signature.ops),
         )
 
