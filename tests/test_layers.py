@@ -26,7 +26,7 @@ LAYERS = [
     "emit",
     "ops",
     "numerics ir fxtext",
-    "errors text __init__",
+    "errors progress text __init__",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 ROOT = Path(graphrift.__file__).parent

@@ -16,6 +16,7 @@ import psutil
 from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.campaign.job import Job
 from graphrift.errors import HarnessError, UsageError
+from graphrift.progress import announce, listening
 from graphrift.runner.environment import package_environment
 from graphrift.runner.workers import Interrupted, Limits, Workers
 
@@ -129,7 +130,9 @@ class ProcessCrew:
     ) -> BatchResult:
         try:
             channel.send(batch)
-            result: BatchResult | Exception = channel.recv()
+            result: BatchResult | Exception | str
+            while isinstance(result := channel.recv(), str):
+                announce(result)
         except (EOFError, OSError) as error:
             self._jobs[slot] = None
             channel.close()
@@ -189,7 +192,8 @@ def _serve(channel: Connection) -> None:
         while True:
             batch = channel.recv()
             try:
-                channel.send(job.run(batch))
+                with listening(channel.send):
+                    channel.send(job.run(batch))
             except (UsageError, HarnessError) as error:
                 channel.send(error)
 

@@ -77,6 +77,11 @@ class Cut:
                 names.update(node.results)
         return names
 
+    def computing(self) -> list[Node]:
+        """The operations that depend on an input. The others go when nothing reads them."""
+        varying = self.varying()
+        return [node for node in self.nodes if not (node.minor or varying.isdisjoint(node.results))]
+
     def pruned(self) -> "Cut":
         """Without what no output and no effect needs."""
         needed, nodes = set(self.outputs), []

@@ -56,14 +56,8 @@ def fewer_effects(search: Search) -> None:
 
 
 def bisect(search: Search) -> None:
-    """The first nodes that suffice, and of those the nearest to the failure. Nodes that compute constants
-    are not counted: they go when nothing reads them."""
-
-    def counted(cut: Cut) -> list[Node]:
-        varying = cut.varying()
-        return [node for node in _operations(cut) if not varying.isdisjoint(node.results)]
-
-    case, order = search.case, counted(search.case.whole)
+    """The first nodes that suffice, and of those the nearest to the failure."""
+    case, order = search.case, search.case.whole.computing()
     if (marks := {("bisected", node.results) for node in order}) <= search.tried:
         return
     search.tried |= marks
@@ -75,7 +69,7 @@ def bisect(search: Search) -> None:
     fewer_outputs(search)
     case = search.case
     distance = _distances(case.whole)
-    order = sorted(counted(case.whole), key=lambda node: (distance[node], -node.place))
+    order = sorted(case.whole.computing(), key=lambda node: (distance[node], -node.place))
     fewest(
         len(order),
         lambda count: _attempt(search, removed(case, order[count:], expose=False), case),

@@ -3,6 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from graphrift.oracles.verdict import OUTCOMES
+from graphrift.progress import listening
 from graphrift.reports.printable import plain
 from graphrift.reports.summary import Run
 from graphrift.triage.finding import Finding
@@ -28,14 +31,17 @@ class Terminal:
             self.console.width = 120
         self._live = Live(console=self.console, transient=True, auto_refresh=False)
         self._shown = time.monotonic()
+        self._activity, self._exit = "", ExitStack()
 
     def __enter__(self) -> Self:
+        self._exit.enter_context(listening(partial(setattr, self, "_activity")))
         if self.console.is_terminal:
             self._live.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._live.stop()
+        self._exit.close()
 
     def say(self, text: str, style: str = "") -> None:
         self.console.print(Text(plain(text), style), soft_wrap=True)
@@ -47,6 +53,7 @@ class Terminal:
         self._shown += waited
         cases = sum(tally.cases for tally in run.routes.values())
         status = f"{run.seconds:.0f} s: {cases:,} cases, {len(run.findings)} findings"
+        status += f"; {self._activity}" * bool(self._activity)
         if self.console.is_terminal:
             self._live.update(Group(_table(run), Text(status)), refresh=True)
         else:

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     import onnx
 
 
-def contents(model: onnx.ModelProto) -> set[tuple[str, bytes]]:
+def contents(model: onnx.ModelProto) -> set[tuple[str, int]]:
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    weights = [("initializer", tensor.SerializeToString()) for tensor in model.graph.initializer]
-    return {*((node.op_type, node.SerializeToString()) for node in nodes), *weights}
+    weights = [("initializer", hash(tensor.SerializeToString())) for tensor in model.graph.initializer]
+    return {*((node.op_type, hash(node.SerializeToString())) for node in nodes), *weights}
 
 
 @stage("optimize", "graphrift", bookkeeping=True)
@@ -26,7 +26,7 @@ def _remember(model: onnx.ModelProto) -> None:
 
 
 @stage("optimize", "graphrift", bookkeeping=True)
-def _compare(model: onnx.ModelProto, before: set[tuple[str, bytes]]) -> None:
+def _compare(model: onnx.ModelProto, before: set[tuple[str, int]]) -> None:
     after = contents(model)
     fired = sorted({op for op, _ in before - after or after - before})
 

@@ -9,8 +9,12 @@ import numpy as np
 
 from graphrift.cases.case import Case
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.progress import announce
 from graphrift.reduction.search import Search, Suspect
 from graphrift.triage.signature import error_of
+
+QUIET_SECONDS = 2.0
+"""A reduction that takes longer shows its progress."""
 
 
 class _OutOfTime(Exception):
@@ -33,6 +37,11 @@ class Reduction:
 
     def __post_init__(self) -> None:
         self._tried = {_key(self.trial)}
+        self._started, self._nodes, self._announced = (
+            time.monotonic(),
+            len(self.trial.case.operations()),
+            False,
+        )
 
     def run(self, enough: Callable[[Trial], bool] = lambda trial: False) -> None:
         """`enough` is asked once all that remains matters to the bug. A yes skips the cosmetic passes."""
@@ -45,6 +54,9 @@ class Reduction:
                 search.run()
         except _OutOfTime:
             return
+        finally:
+            if self._announced:
+                announce("")
         self.finished = True
 
     def _suspect(self) -> Suspect:
@@ -76,6 +88,9 @@ class Reduction:
         if key in self._tried:
             return False
         self._tried.add(key)
+        if time.monotonic() - self._started > QUIET_SECONDS:
+            self._announced, left = True, len(self.trial.case.operations())
+            announce(f"reducing: {left:,} of {self._nodes:,} nodes left after {self.compiles} compiles")
         for _ in range(self.attempts):
             self.compiles += 1
             verdict = self.judge(candidate)
