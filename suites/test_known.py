@@ -1,4 +1,4 @@
-"""Each known finding, replayed as an expected failure. One that has stopped failing is reported as fixed."""
+"""Each known finding, replayed as an expected failure. After an upgrade, one may be reported as fixed."""
 
 import pytest
 
@@ -28,6 +28,10 @@ def test_known(graphrift_suite, entry):
         result = replay(graphrift_suite.workers, all_routes(Extensions()), entry.repro)
     except UsageError as error:
         pytest.fail(f"the repro of {entry.id} is damaged: {error}", pytrace=False)
+    unchanged = result.versions and result.versions.items() <= entry.versions.items()
+    if unchanged and not entry.depends_on and result.result != "still fails":
+        lost = f"{result.result}: {entry.id}, on the very versions that showed it. {result.detail}"
+        pytest.fail(one_line(lost), pytrace=False)
     if result.result == "cannot be run":
         pytest.skip(one_line(result.detail))
 

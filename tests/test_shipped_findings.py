@@ -30,6 +30,13 @@ def test_each_entry_matches_its_own_example_which_opens(known):
         assert files["issue.md"].startswith(b"# ")
 
 
+def test_an_example_matches_no_entry_of_another_bug(known):
+    bugs = {entry.id: SCRIPT["original_of"](entry) or entry.id for entry in known}
+    for entry in known:
+        finding = read_finding(entry.repro)
+        assert {bugs[other.id] for other in known if other.covers(finding)} == {bugs[entry.id]}
+
+
 def test_no_example_is_without_an_entry(known):
     assert {path.parent for path in (ROOT / "suites/known").glob("*/finding.json")} == {
         entry.repro for entry in known
