@@ -11,6 +11,7 @@ from graphrift.campaign.budget import Budget
 from graphrift.campaign.feedback import Feedback
 from graphrift.campaign.fixed import BATCH_SECONDS, batch_size
 from graphrift.campaign.fuzz_cases import FuzzCases
+from graphrift.campaign.sharing import Stream, stream_of
 from graphrift.campaign.variants import Variants
 from graphrift.errors import UsageError
 from graphrift.generators import GENERATORS, Generator
@@ -78,6 +79,7 @@ class FuzzSchedule:
         self._lanes = {
             route.name: _Lane(route, generator_weights(generators, route), iter(indices)) for route in routes
         }
+        self._streams = {stream_of(route): Stream(iter(indices)) for route in routes}
         self._warm: defaultdict[int, set[str]] = defaultdict(set)
 
     def next(self, slot: int) -> Batch | None:
@@ -93,6 +95,7 @@ class FuzzSchedule:
             items, lane.returned = lane.returned[:size], lane.returned[size:]
             if self._plan.feedback and self._plan.cases is None:
                 items += lane.variants.take(size - len(items))
+                items += self._streams[stream_of(lane.route)].take(slot, lane.route.name, size - len(items))
             items += islice(lane.indices, size - len(items))
             if items:
                 lane.running += 1
@@ -106,7 +109,8 @@ class FuzzSchedule:
 
     def _cases(self, lane: _Lane, items: Sequence[int]) -> FuzzCases:
         plan = self._plan
-        cases = FuzzCases(plan.seed, plan.nodes, lane.weights, plan.arguments)
+        peers = sum(stream_of(other.route) == stream_of(lane.route) for other in self._lanes.values())
+        cases = FuzzCases(plan.seed, plan.nodes, lane.weights, plan.arguments, shares=peers > 1)
         if not plan.feedback:
             return cases
         unexplored = lane.weights.keys() - lane.feedback.explored() if lane.route.cost < CHEAP else ()

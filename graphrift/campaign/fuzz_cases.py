@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from graphrift.campaign.batch import Made
 from graphrift.campaign.canary import usable_opsets
 from graphrift.campaign.capabilities import Pairs, baseline_refusals, lacking, route_refusals, uses
 from graphrift.campaign.feedback import traits
+from graphrift.campaign.sharing import shared, stream_of
 from graphrift.campaign.variants import STRIDE
 from graphrift.cases.case import Case
 from graphrift.cases.eager.case import EagerCase
@@ -21,7 +25,7 @@ from graphrift.generators.packing import companions, packed, packs_well
 from graphrift.generators.python_around import with_python
 from graphrift.generators.torch_databases import varying
 from graphrift.ir.graph import DEFAULT_OPSET
-from graphrift.ir.types import Invalid
+from graphrift.ir.types import Array, Invalid
 from graphrift.ops.choices import Choices, SeededChoices
 from graphrift.oracles.verdict import Trial
 from graphrift.routes.route import Route
@@ -32,7 +36,7 @@ TRACE_EVERY = 16
 UNSTEERED_SHARE = 0.03
 """Of the cases, those that ignore what is known to be refused, in case that knowledge is wrong."""
 STEERED_ATTEMPTS = 60
-TIRESOME_SHARE = 0.15
+AVOIDED_SHARE = 0.15
 """Of the cases likely to be refused or to repeat a bug, those that still run: they may hold another."""
 
 
@@ -50,15 +54,19 @@ class FuzzCases:
     """Most cases that have all the traits of one of these sets are dropped."""
     unexplored: frozenset[str] = frozenset()
     """Generators whose every case is traced."""
+    shares: bool = False
+    """Whether another route of the run draws the same graphs."""
     parents: Mapping[int, str] = field(default_factory=dict)
     """For the index of a variant, the generator that made its parent."""
 
     def make(self, item: int, route: Route, workers: Workers) -> Made:
         variant, index = divmod(item, STRIDE)
         draw = SeededChoices(self.seed, route.name, index)
-        name = self.parents.get(item, draw.weighted(list(self.weights), list(self.weights.values())))
+        stream = (self.seed, stream_of(route), index)
+        common = SeededChoices(*stream, "common")
+        name = self.parents.get(item) or self._generator(common.integer(0, 2**32 - 1))
         options = _options(draw, route)
-        trace, steered = draw.integer(1, TRACE_EVERY) == 1, not draw.chance(UNSTEERED_SHARE)
+        trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
         opsets = usable_opsets(workers, route)
         target = Target(route.dialect, self.nodes, opsets, symbolic=route.symbolic, workers=workers)
         probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.
@@ -67,8 +75,9 @@ class FuzzCases:
             refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in opsets}
 
         def original(*number: int) -> Case:
-            choices = SeededChoices(self.seed, route.name, index, name, *number)
-            return _generate(GENERATORS[name], choices, target, refused)
+            key = (*stream, name, *number)
+            make = partial(_generate, GENERATORS[name], SeededChoices(*key), target, refused)
+            return shared((key, target, *refused.items()), make, self.nodes) if self.shares else make()
 
         def varied(*number: int) -> Case:
             return _vary(parent, SeededChoices(self.seed, route.name, item, *number), target, refused)
@@ -79,7 +88,7 @@ class FuzzCases:
             return Made(None, {})
         if steered and self.feedback and uses(case, route_refusals(route)):
             return Made(None, {})
-        if self._tires(case, item):
+        if self._is_avoided(case, item):
             return Made(None, {})
         members: list[GraphCase] = []
         # With every size symbolic, a compile's cost is no longer mostly a fixed one.
@@ -97,10 +106,19 @@ class FuzzCases:
         trace = (trace or name in self.unexplored) and not variant
         return Made(Trial(route, case, options), origin, trace, members)
 
-    def _tires(self, case: Case, item: int) -> bool:
+    @cached_property
+    def _all_weights(self) -> Array:
+        return np.array([self.weights.get(name, 0.0) for name in sorted(GENERATORS)])
+
+    def _generator(self, seed: int) -> str:
+        """By a race, which routes whose weights differ somewhat still mostly see end alike."""
+        times = -np.log1p(-np.random.default_rng(seed).random(len(GENERATORS)))
+        return sorted(GENERATORS)[int(np.argmax(self._all_weights / times))]
+
+    def _is_avoided(self, case: Case, item: int) -> bool:
         own = traits(case) if self.avoided else frozenset()
         likely = any(avoided <= own for avoided in self.avoided)
-        return likely and not SeededChoices(self.seed, item, "repeat").chance(TIRESOME_SHARE)
+        return likely and not SeededChoices(self.seed, item, "repeat").chance(AVOIDED_SHARE)
 
 
 def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapping[int, Pairs]) -> Case:

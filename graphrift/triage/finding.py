@@ -14,6 +14,7 @@ from graphrift import __version__
 from graphrift.cases.case import Operation
 from graphrift.numerics.names import canonical
 from graphrift.oracles.compare import Mismatch
+from graphrift.reduction.hard_values import hard_values
 from graphrift.routes import BUILT_IN
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.needs import needs_of_error, needs_of_graph
@@ -48,6 +49,8 @@ class Finding:
     """The signature's count of values with a second use."""
     needs: list[str] | None = None
     """The signature's. A record that predates them has None, and they are derived from its graph."""
+    values: list[str] = field(default_factory=list)
+    """The hard values without which a wrong result goes away, in words: "for NaN"."""
     aliases: list[str] = field(default_factory=list)
     """The keys of the other failures that are this bug."""
     former_ids: list[str] = field(default_factory=list)
@@ -117,6 +120,9 @@ class Finding:
             error=signature.error,
             forks=signature.forks,
             needs=list(signature.needs),
+            values=[
+                hard.words for hard in hard_values(trial.case) if diagnosis.reduced and not signature.error
+            ],
             aliases=list(signature.aliases),
             message=scrub(verdict.message),
             detail=scrub(verdict.failure.detail) if verdict.failure else "",
@@ -181,8 +187,9 @@ class Finding:
     def title(self) -> str:
         ops = " → ".join(self.ops) if self.nodes <= 5 else f"a graph of {self.nodes} nodes"
         culprit = f" in {' and '.join(self.blame)}" if self.blame else ""
+        values = f" {' and '.join(self.values)}".rstrip()
         cause = "" if self.fill is None else " from uninitialized memory"
-        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}"
+        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}{values}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)

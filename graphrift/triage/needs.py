@@ -13,6 +13,7 @@ from graphrift.emit.rewrites import PYTHON
 from graphrift.ir.types import NUMPY
 from graphrift.ops import REGISTRY
 from graphrift.oracles.verdict import Trial
+from graphrift.reduction.hard_values import hard_values
 from graphrift.routes.route import OFF, Options
 
 _TYPE = re.compile(r"(\w+)\[([^\]]*)\]$")
@@ -25,7 +26,8 @@ _VAGUE = re.compile(
 
 
 def needs_of_trial(trial: Trial) -> tuple[str, ...]:
-    return needs_of_graph(trial.case.operations(), trial.case.value_types(), trial.options)
+    needs = needs_of_graph(trial.case.operations(), trial.case.value_types(), trial.options)
+    return tuple(sorted({*needs, *(f"value={hard.key}" for hard in hard_values(trial.case))}))
 
 
 def needs_of_graph(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from graphrift.oracles.compare import SAMPLES, Reference
 from graphrift.oracles.judge import judge, observe
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.removal import with_only
 from graphrift.routes.route import OFF, Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.blame import Blame
@@ -76,7 +77,5 @@ class Repeats:
             {one.ops for one in alike if ops.issuperset(one.ops)}, key=lambda ops: (-len(ops), ops)
         )
         for skeleton in inside[:MOST_PROBES]:
-            case = trial.case
-            for op in sorted(ops.difference(skeleton)):
-                case = next(case.without([op]), case)
-            yield trial if case is trial.case else replace(trial, case=case)
+            if case := with_only(trial.case, skeleton):
+                yield trial if case is trial.case else replace(trial, case=case)
