@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from graphrift.routes import ort
+from graphrift.routes import BUILT_IN, ort
 from graphrift.routes.route import Route, Stage
 from graphrift.triage.replay import read_replays, replay
 
@@ -79,8 +79,9 @@ def test_nothing_to_replay(cli, add_run):
 
 
 def test_the_suite_expects_failures_and_reports_fixes(cli, add_run, bug, tmp_path):
-    gone = bug(repro_route="ort", blame=["Gone"])
-    add_run("run", bug(), gone)
+    gone = bug(repro_route="ort", blame=["Gone"], versions={"onnxruntime": "1.0"})
+    unseen = bug(repro_route="ort", blame=["Unseen"], versions=BUILT_IN["ort"].versions())
+    add_run("run", bug(), gone, unseen)
     cli("accept", "run", "--reason", "Waiting.")
     line = [sys.executable, "-m", "pytest", ROOT / "suites/test_known.py", "-p", "no:cacheprovider", "-q"]
     options = [
@@ -88,10 +89,11 @@ def test_the_suite_expects_failures_and_reports_fixes(cli, add_run, bug, tmp_pat
         f"--graphrift-out={tmp_path / 'out'}",
     ]
     done = subprocess.run([*line, *options], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert f"fixed: {gone.id}" in done.stdout
+    assert done.returncode == 1, done.stdout
+    assert f"fixed: {unseen.id}, on the very versions" in done.stdout
+    assert f"fixed: {gone.id} no longer" in done.stdout
     if version("onnxscript") != bug().versions["onnxscript"]:
         pytest.skip("the sample's bug is only known to be alive in the version that it was found in")
-    assert "1 passed, 1 xfailed" in done.stdout
+    assert "1 failed, 1 passed, 1 xfailed" in done.stdout
     assert statuses("out") == ["known", "fixed"]
     assert len(read_replays(Path("out"))) == 2
