@@ -80,7 +80,7 @@ def test_nothing_to_replay(cli, add_run):
 
 def test_the_suite_expects_failures_and_reports_fixes(cli, add_run, bug, tmp_path):
     gone = bug(repro_route="ort", blame=["Gone"], versions={"onnxruntime": "1.0"})
-    unseen = bug(repro_route="ort", blame=["Unseen"], versions=BUILT_IN["ort"].versions())
+    unseen = bug(repro_route="ort", blame=["Unseen"], message="another", versions=BUILT_IN["ort"].versions())
     add_run("run", bug(), gone, unseen)
     cli("accept", "run", "--reason", "Waiting.")
     line = [sys.executable, "-m", "pytest", ROOT / "suites/test_known.py", "-p", "no:cacheprovider", "-q"]
