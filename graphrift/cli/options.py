@@ -45,7 +45,15 @@ python_option = click.option(
     "--python", metavar="PATH", help="The interpreter in which the compilers run. It need not have graphrift."
 )
 
-target_options = _together(plugin_option, python_option)
+backend_option = click.option(
+    "--torch-backend",
+    "torch_backends",
+    multiple=True,
+    metavar="NAME|FILE.py:FUNC",
+    help="Test a torch.compile backend.",
+)
+
+target_options = _together(plugin_option, backend_option, python_option)
 
 route_options = _together(
     click.option(

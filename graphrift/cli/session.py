@@ -14,6 +14,7 @@ from graphrift.campaign.ledger import Ledger
 from graphrift.campaign.selection import choose_routes
 from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.loading import Extensions, UserFile
+from graphrift.extensions.torch_backend import read_backend
 from graphrift.reports.shortfalls import why_untested
 from graphrift.reports.terminal import Terminal
 from graphrift.routes.environment import OWN, Environment
@@ -30,6 +31,7 @@ class Session:
     plugins: Sequence[str] = ()
     onnx_passes: Sequence[str] = ()
     fx_passes: Sequence[str] = ()
+    torch_backends: Sequence[str] = ()
     python: str | None = None
     known: Path | None = None
     no_known: bool = False
@@ -46,12 +48,14 @@ class Session:
             tuple(map(UserFile.read_function, self.fx_passes)),
             tuple(map(UserFile.read, self.plugins)),
             environment=OWN if self.python is None else Environment.at(self.python),
+            torch_backends=tuple(map(read_backend, self.torch_backends)),
         )
 
     @property
     def extension_arguments(self) -> str:
         """The options that brought the extensions, for a command that repeats a case."""
         given = {"--plugin": self.plugins, "--onnx-pass": self.onnx_passes, "--fx-pass": self.fx_passes}
+        given["--torch-backend"] = self.torch_backends
         given |= {flag: [value] for flag, value in {"--python": self.python}.items() if value}
         return "".join(f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
 

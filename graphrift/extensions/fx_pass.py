@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from graphrift.extensions.passes import function_obstacle
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes.pytorch import BASELINE, RESET, call
 from graphrift.routes.route import Route
@@ -59,5 +61,6 @@ def fx_pass_route(file: UserFile) -> Route:
         ("torch",),
         extra="torch",
         builds_on="fx",
+        obstacle=partial(function_obstacle, file),
         external=True,
     )

@@ -10,6 +10,7 @@ from types import ModuleType
 from graphrift.errors import UsageError
 from graphrift.extensions.fx_pass import fx_pass_route
 from graphrift.extensions.passes import onnx_pass_route, user_routes
+from graphrift.extensions.torch_backend import backend_route
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes import BUILT_IN
 from graphrift.routes.environment import OWN, Environment
@@ -24,6 +25,7 @@ class Extensions:
     fx_passes: tuple[UserFile, ...] = ()
     plugins: tuple[UserFile, ...] = ()
     environment: Environment = field(default=OWN, repr=False)
+    torch_backends: tuple[UserFile | str, ...] = ()
 
 
 @cache
@@ -42,6 +44,7 @@ def pass_routes(extensions: Extensions) -> list[Route]:
     return [
         *user_routes(onnx_pass_route, extensions.onnx_passes),
         *user_routes(fx_pass_route, extensions.fx_passes),
+        *user_routes(backend_route, extensions.torch_backends),
     ]
 
 

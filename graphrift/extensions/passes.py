@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphrift.emit.program import Program
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes.onnx_pass import pass_route
-from graphrift.routes.route import Route
+from graphrift.routes.route import Route, Stage
 from graphrift.routes.stages import stage
 from graphrift.runner.messages import Task
 from graphrift.runner.workers import Workers
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import onnx
 
 LOAD_SECONDS = 120.0
+
+Given = TypeVar("Given")
 
 
 @stage("optimize", "")
@@ -32,44 +34,45 @@ def _apply(user_pass: Callable[..., Any], model: onnx.ModelProto) -> None:
 
 
 @stage("optimize", "")
-def _takes_one_argument(user_pass: Callable[..., Any]) -> None:
+def _takes(user_pass: Callable[..., Any], *, arguments: tuple[str, ...]) -> None:
     try:
-        inspect.signature(user_pass).bind(None)
+        inspect.signature(user_pass).bind(*arguments)
     except ValueError:
         pass  # An extension module's function need not have a signature.
     except TypeError as error:
-        raise TypeError(f"it must be a function of one argument, the model ({error})") from None
+        count = "one argument" if len(arguments) == 1 else "two arguments"
+        raise TypeError(f"it must be a function of {count}, {' and '.join(arguments)} ({error})") from None
 
 
 def onnx_pass_route(file: UserFile) -> Route:
     call = replace(_apply(), system=file.system)
-    return pass_route("onnx-pass", file.system, f"your pass {file.system}", *file.stages(), call)
+    route = pass_route("onnx-pass", file.system, f"your pass {file.system}", *file.stages(), call)
+    return replace(route, obstacle=partial(function_obstacle, file))
 
 
-def user_routes(make: Callable[[UserFile], Route], files: Sequence[UserFile]) -> list[Route]:
+def user_routes(make: Callable[[Given], Route], given: Sequence[Given]) -> list[Route]:
     """One route a function. Several are numbered in the order in which they were given."""
-    distinct = list(dict.fromkeys(files))
+    distinct = list(dict.fromkeys(given))
     routes = []
-    for number, file in enumerate(distinct, 1):
-        route = make(file)
+    for number, route in enumerate(map(make, distinct), 1):
         name = route.name if len(distinct) == 1 else f"{route.name}-{number}"
         # A worker of its own, since two passes may import different siblings of one name.
-        routes.append(
-            replace(route, name=name, worker=name, external=True, obstacle=partial(_obstacle, file))
-        )
+        routes.append(replace(route, name=name, worker=name, external=True))
     return routes
 
 
-@cache
-def _obstacle(file: UserFile) -> str | None:
-    """Why the function cannot be called, as a worker finds it."""
-    check = _takes_one_argument()
+def load_error(stages: Sequence[Stage]) -> str | None:
     with Workers() as workers:
-        failure = workers.run(
-            "load", Task(Program((), "", "None"), (*file.stages(), check), ()), LOAD_SECONDS
-        ).failure
-    if failure is None:
+        failure = workers.run("load", Task(Program((), "", "None"), stages, ()), LOAD_SECONDS).failure
+    return failure.error if failure else None
+
+
+@cache
+def function_obstacle(file: UserFile, arguments: tuple[str, ...] = ("the model",)) -> str | None:
+    """Why the function cannot be called, as a worker finds it."""
+    error = load_error((*file.stages(), _takes(arguments=arguments)))
+    if error is None:
         return None
-    if re.match(rf"AttributeError: module 'user_pass_\w+' has no attribute '{file.function}'", failure.error):
+    if re.match(rf"AttributeError: module 'user_pass_\w+' has no attribute '{file.function}'", error):
         return f"needs a function {file.function}, which {file.path} does not define"
-    return f"cannot load {file.function} from {file.path}: {failure.error}"
+    return f"cannot load {file.function} from {file.path}: {error}"
