@@ -22,6 +22,8 @@ class Examples:
     """Each answer costs compiles, so a job keeps one of these for its whole life."""
 
     folders: Mapping[Signature, Path] = field(default_factory=dict)
+    artefacts: list[Signature] = field(default_factory=list)
+    """Failures of a stand-in that the route it stands for does not have."""
     _fixed: dict[Signature, bool] = field(default_factory=dict)
     _now: dict[Signature, Signature | None] = field(default_factory=dict)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from graphrift import __version__
 from graphrift.cases.case import Operation
+from graphrift.emit.rewrites import PYTHON, kinds
 from graphrift.numerics.names import canonical
 from graphrift.oracles.compare import Mismatch
 from graphrift.reduction.hard_values import hard_values
@@ -186,10 +187,12 @@ class Finding:
     @property
     def title(self) -> str:
         ops = " → ".join(self.ops) if self.nodes <= 5 else f"a graph of {self.nodes} nodes"
+        python = " and ".join(kinds(self.options.get(PYTHON)))
+        around = f", with {python}" if python else ""
         culprit = f" in {' and '.join(self.blame)}" if self.blame else ""
         values = f" {' and '.join(self.values)}".rstrip()
         cause = "" if self.fill is None else " from uninitialized memory"
-        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}{values}"
+        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}{values}{around}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)

@@ -18,6 +18,7 @@ from graphrift.triage.examples import Examples
 from graphrift.triage.reduce import Reduction, same_failure
 from graphrift.triage.repeats import Repeats
 from graphrift.triage.signature import Signature, error_of
+from graphrift.triage.stand_ins import confirmed
 
 FLAKY_RUNS = 10
 SLOWEST_COMPILE = 2.0
@@ -28,7 +29,8 @@ WRONG_TYPES = ("wrong-dtype", "wrong-shape")
 Failing = tuple[Trial, Verdict]
 
 Outcome = Signature | Diagnosis | None
-"""One of the signatures seen before for a repeat, and None for a failure that no fresh process shows."""
+"""One of the signatures seen before for a repeat, and None for a failure that no fresh process shows, or
+that only a stand-in has."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,37 @@ class Investigator:
     examples: Examples = field(default_factory=Examples)
 
     def investigate(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
-        repeats = Repeats(self.workers, self.routes, seen, self.examples)
+        repeats = Repeats(self.workers, self.routes, [*seen, *self.examples.artefacts], self.examples)
         if verdict.outcome == "disputed":
             return self._settle(trial, verdict, repeats)
-        return self._examine(trial, verdict, repeats)
+        outcome = self._examine(trial, verdict, repeats)
+        if isinstance(outcome, Diagnosis) and (real := outcome.trial.route.stands_for):
+            return self._on_real_route(self.routes[real], outcome, trial, seen)
+        if outcome in self.examples.artefacts:
+            return None if trial.route.stands_for else self._without_stand_ins(trial, verdict, seen)
+        return outcome
+
+    def _on_real_route(
+        self, real: Route, found: Diagnosis, first: Trial, seen: Sequence[Signature]
+    ) -> Outcome:
+        match confirmed(self.workers, real, found):
+            case Diagnosis() as diagnosis:
+                return diagnosis
+            case (trial, verdict):
+                outcome = self._without_stand_ins(trial, verdict, seen)
+                if not isinstance(outcome, Diagnosis):
+                    return outcome
+                also = (*outcome.also, *[found.signature] * found.reduced)
+                return replace(outcome, also=also, original_nodes=found.original_nodes)
+        self.examples.artefacts += [found.signature] * found.reduced
+        # The reduction may have slipped from a real bug to one of the stand-in's own.
+        verdict = judge(self.workers, trial := replace(first, route=real))
+        return self._without_stand_ins(trial, verdict, seen) if verdict.outcome == "failed" else None
+
+    def _without_stand_ins(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
+        routes = {name: route for name, route in self.routes.items() if not route.stands_for}
+        repeats = Repeats(self.workers, routes, seen, self.examples)
+        return replace(self, routes=routes)._examine(trial, verdict, repeats)
 
     def _settle(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
         """A second opinion that could not run the whole case may run the reduced one. If it sides with the

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from graphrift.cases.case import Operation
-from graphrift.emit.rewrites import PYTHON
+from graphrift.emit.rewrites import PYTHON, kinds
 from graphrift.ir.types import NUMPY
 from graphrift.ops import REGISTRY
 from graphrift.oracles.verdict import Trial
@@ -35,7 +35,7 @@ def needs_of_graph(
 ) -> tuple[str, ...]:
     """It reads no more than a finding's record holds, so records that predate `needs` have them too."""
     needs = {f"{name}={value}" for name, value in options.items() if name not in (OFF, PYTHON)}
-    needs |= {f"{PYTHON}={str(item).partition(':')[0]}" for item in options.get(PYTHON) or ()}
+    needs |= {f"{PYTHON}={kind}" for kind in kinds(options.get(PYTHON))}
     needs |= {f"several {op}" for op, count in Counter(each.op for each in operations).items() if count > 1}
     computed = {name for operation in operations for name in operation.outputs}
     for operation in operations:

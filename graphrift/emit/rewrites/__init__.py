@@ -53,7 +53,9 @@ def read(items: Any) -> list[tuple[str, Site]]:
 
 
 def kinds(items: Any) -> tuple[str, ...]:
-    return tuple(sorted({kind for kind, _ in read(items)}))
+    """For titles and keys, which a finding must have even if it cannot be run."""
+    listed = items if isinstance(items, list | tuple) else ()
+    return tuple(sorted({str(item).partition(":")[0] for item in listed}))
 
 
 def rewritten(program: Program, feeds: Sequence[Mapping[str, Array]], items: Any) -> Program:
