@@ -28,6 +28,7 @@ from graphrift.cli.options import parse_duration
 ROWS = {
     "ort": speed_cases.ort,
     "generation": speed_cases.generation,
+    "inductor-passes": speed_cases.inductor_passes,
     "inductor": speed_cases.inductor,
     "onnx-tvm": speed_cases.onnx_tvm,
     "xla": speed_cases.xla,

@@ -88,10 +88,17 @@ def _generate(bench: Bench, nodes: int, count: int) -> tuple[float, Sizes]:
     return count / seconds, sizes
 
 
+_PLAIN_COMPILE = "one plain `torch.compile` a graph"
+
+
+def inductor_passes(bench: Bench) -> Iterator[Row]:
+    return _compiler(bench, BUILT_IN["inductor-passes"], 100, [{}], _Plain(_PLAIN_COMPILE, {}, 20, 10))
+
+
 def inductor(bench: Bench) -> Iterator[Row]:
     route = BUILT_IN["inductor"]
     builds = [{"build": build} for build in dict.fromkeys(route.options["build"])]
-    return _compiler(bench, route, 12, builds, _Plain("one plain `torch.compile` a graph", {}, 16, 3))
+    return _compiler(bench, route, 12, builds, _Plain(_PLAIN_COMPILE, {}, 20, 3))
 
 
 def onnx_tvm(bench: Bench) -> Iterator[Row]:
@@ -159,6 +166,7 @@ def _graphs(result: BatchResult) -> int:
 
 def _plain_rate(bench: Bench, route: Route, plain: _Plain, graphs: list[Case]) -> float:
     """On an even sample of the same graphs, in workers with none of our hooks, shortcuts or caches."""
+    route = BUILT_IN[route.stands_for or route.name]
     forget = pytorch.BASELINE.stages[:1] if route.dialect == "torch" else ()
     stages = [*forget, *(stage for stage in route.stages(plain.options) if not stage.bookkeeping)]
     bare = replace(route, stages=lambda options: stages)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from graphrift.campaign.fuzz import choose_generators, generator_weights
 from graphrift.campaign.fuzz_cases import FuzzCases
+from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
 from graphrift.reports.summary import Run, read_runs
 from graphrift.routes import BUILT_IN
@@ -53,6 +54,10 @@ class Sizes:
                 self.operators.update(node.op for node in graph.walk())
                 self.nodes.append(len(graph.nodes))
                 self.elements.append(sum(case.values[name][0].size for name in names))
+            elif isinstance(case, EagerCase):
+                self.operators.update(operation.op for operation in case.operations())
+                self.nodes.append(len(case.operations()))
+                self.elements.append(sum(getattr(value, "size", 0) for value in case.values[0].values()))
         return self
 
     def __str__(self) -> str:

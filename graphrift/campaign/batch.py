@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from graphrift.cases.generated import GraphCase
+from graphrift.cases.case import Case
 from graphrift.extensions.loading import Extensions
 from graphrift.oracles.verdict import Outcome, Trial
 from graphrift.routes.route import Route
@@ -21,7 +21,7 @@ class Made(NamedTuple):
     """JSON values. `command` repeats the case, and `generator` is what feedback credits."""
     trace: bool = False
     """Whether to spend time on learning which passes fire."""
-    members: Sequence[GraphCase] = ()
+    members: Sequence[Case] = ()
     """The graphs that the trial's case packs, if it is a pack."""
 
 

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from graphrift.campaign.batch import BatchResult, CaseResult
 from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
+from graphrift.triage.signature import Signature
 
 HALF_LIFE = 120.0
 """Seconds on a route after which a new finding counts half."""
 REMEMBERED_CASES = 2000
+STALE_REPEATS = 10
+"""Hits without a new finding after which a route has half its share. It never has less than a quarter."""
 EXPLORING_TRACES = 8
 TIRESOME_HITS = 4
 TIRESOME_REFUSALS = 6
@@ -21,11 +24,17 @@ def traits(case: Case) -> frozenset[str]:
     return frozenset((*(operation.op for operation in case.operations()), *dtypes))
 
 
+def _hits(case: CaseResult) -> list[Signature]:
+    return [case.signature, *case.also] if case.signature else []
+
+
 class Feedback:
     """One route's experience."""
 
     def __init__(self) -> None:
         self._yield = 0.0
+        self._repeats = 0
+        """Hits of known and earlier bugs since the last new one."""
         self._cases: Counter[str] = Counter()
         self._wasted: Counter[str] = Counter()
         self._traced: Counter[str] = Counter()
@@ -39,18 +48,21 @@ class Feedback:
             if case.outcome is None:  # It was dropped.
                 continue
             self._recent.append(case)
+            self._repeats += len(_hits(case))
             self._cases[case.generator] += 1
             self._wasted[case.generator] += case.outcome != "passed"
             if case.fired is not None:
                 self._traced[case.generator] += 1
                 self._fired.update(set(case.fired))
                 self._fired_by[case.generator].update(set(case.fired))
+        if news:
+            self._repeats = 0
         if news and result.cases:
             self._wasted[result.cases[-1].generator] -= 1
 
     def share(self) -> float:
-        """The route's claim on time: more while it yields new findings."""
-        return 1 + min(3.0, self._yield / 2)
+        """The route's claim on time: more while it yields new findings, less while it only repeats some."""
+        return (1 + min(3.0, self._yield / 2)) / (1 + min(3.0, self._repeats / STALE_REPEATS))
 
     def explored(self) -> frozenset[str]:
         """The generators that were traced often enough to show which passes they reach."""
@@ -59,9 +71,9 @@ class Feedback:
     def avoided(self) -> list[frozenset[str]]:
         """Sets of traits that often lead to a bug that has had enough hits, or nearly always to a refusal."""
         sets = []
-        for signature, hits in Counter(case.signature for case in self._recent if case.signature).items():
+        for signature, hits in Counter(hit for case in self._recent for hit in _hits(case)).items():
             if hits >= TIRESOME_HITS and (skeleton := frozenset(signature.ops)):
-                outcomes = [case.signature == signature for case in self._recent if skeleton <= case.traits]
+                outcomes = [signature in _hits(case) for case in self._recent if skeleton <= case.traits]
                 if sum(outcomes) >= max(TIRESOME_HITS, len(outcomes) / 4):
                     sets.append(skeleton)
         refused = Counter(

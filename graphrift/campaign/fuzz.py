@@ -21,6 +21,10 @@ WARM_BONUS = 15.0
 """Seconds by which a job prefers a route whose framework it has loaded already."""
 RESERVED_SECONDS = 5.0
 RESERVED_COMPILES = 80
+SHARES = 25
+"""About how many ordinary shares a run on all routes has. It converts a least share for any other run."""
+FIRST_GRAPHS = 100
+"""Until they have judged that many, the routes with a least share get twice that share."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class _Lane:
     variants: Variants = field(default_factory=Variants)
     spent: float = 0.0
     """Seconds, each divided by the route's share at the time."""
+    seconds: float = 0.0
+    """Aside from starting up."""
+    graphs: int = 0
     running: int = 0
     done: bool = False
 
@@ -83,10 +90,18 @@ class FuzzSchedule:
         self._warm: defaultdict[int, set[str]] = defaultdict(set)
 
     def next(self, slot: int) -> Batch | None:
-        def claim(lane: _Lane) -> tuple[float, float]:
+        favoured = [lane for lane in self._lanes.values() if lane.route.least_share]
+        hurry = 2 if sum(lane.graphs for lane in favoured) < FIRST_GRAPHS else 1
+        total = sum(lane.seconds for lane in self._lanes.values())
+
+        def claim(lane: _Lane) -> tuple[float, float, float]:
+            """A route that is short of its least share comes first, and then the one that has had least."""
             loaded = lane.route.process in self._warm[slot]
-            waiting = lane.spent + lane.running * max(BATCH_SECONDS, lane.route.cost)
-            return (waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost)
+            elsewhere = not loaded and any(lane.route.process in warm for warm in self._warm.values())
+            pending = lane.running * max(BATCH_SECONDS, lane.route.cost)
+            owed = hurry * lane.route.least_share * total - lane.seconds - pending - WARM_BONUS * elsewhere
+            waiting = lane.spent + pending
+            return -max(owed, 0), waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost
 
         left = self._budget.left()
         lanes = [lane for lane in self._lanes.values() if not lane.done and left >= self._reserve(lane.route)]
@@ -133,5 +148,8 @@ class FuzzSchedule:
         for item, case in zip(batch.items, result.cases):
             lane.variants.record(item, case)
         # A slow route gets more of the time, or it would hardly finish a case in a short run.
-        share = min(4.0, 1 + lane.route.cost) * (lane.feedback.share() if self._plan.feedback else 1)
+        share = SHARES * lane.route.least_share or min(4.0, 1 + lane.route.cost)
+        share *= lane.feedback.share() if self._plan.feedback else 1
+        lane.seconds += result.seconds - result.startup
+        lane.graphs += sum(case.judged_graphs for case in result.cases)
         lane.spent += (result.seconds - result.startup) / share

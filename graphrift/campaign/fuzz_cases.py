@@ -68,7 +68,11 @@ class FuzzCases:
         options = _options(draw, route)
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
         opsets = usable_opsets(workers, route)
-        target = Target(route.dialect, self.nodes, opsets, symbolic=route.symbolic, workers=workers)
+        # With every size symbolic, a compile's cost is no longer mostly a fixed one.
+        packing = None if options.get("dynamic") else route.packing
+        packs = packing is not None and draw.chance(packing.share)
+        nodes = min(self.nodes, draw.choice(packing.sizes)) if packing and packs else self.nodes
+        target = Target(route.dialect, nodes, opsets, symbolic=route.symbolic, workers=workers)
         probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.
         refused = probed if steered else {}
         if route.profile.narrow and not draw.chance(route.profile.beyond):
@@ -90,11 +94,14 @@ class FuzzCases:
             return Made(None, {})
         if self._is_avoided(case, item):
             return Made(None, {})
-        members: list[GraphCase] = []
-        # With every size symbolic, a compile's cost is no longer mostly a fixed one.
-        packing = None if options.get("dynamic") else route.packing
-        if packing and (variant or draw.chance(packing.share)) and packs_well(case):
-            members = companions(case, packing.graphs, varied if variant else original)
+        members: list[Case] = []
+        if packing and (variant or packs) and packs_well(case):
+            others = map(varied if variant else original, range(1, 3 * packing.graphs))
+            members = companions(case, others, packing.graphs, packing.nodes)
+            # Dropped and not replaced, so that the command makes them all again without feedback.
+            members[1:] = [
+                each for at, each in enumerate(members[1:]) if not self._is_avoided(each, item, at)
+            ]
             case, options = packed(members), options | dict(packing.options)
         elif PYTHON in route.options:
             options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
@@ -115,10 +122,10 @@ class FuzzCases:
         times = -np.log1p(-np.random.default_rng(seed).random(len(GENERATORS)))
         return sorted(GENERATORS)[int(np.argmax(self._all_weights / times))]
 
-    def _is_avoided(self, case: Case, item: int) -> bool:
+    def _is_avoided(self, case: Case, *item: int) -> bool:
         own = traits(case) if self.avoided else frozenset()
         likely = any(avoided <= own for avoided in self.avoided)
-        return likely and not SeededChoices(self.seed, item, "repeat").chance(AVOIDED_SHARE)
+        return likely and not SeededChoices(self.seed, *item, "repeat").chance(AVOIDED_SHARE)
 
 
 def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapping[int, Pairs]) -> Case:

@@ -73,6 +73,10 @@ class Packing(NamedTuple):
     """How a compiler whose cost is mostly a fixed one gets several graphs at a time."""
 
     graphs: int
+    nodes: int
+    """A pack is full with that many graphs, or with that many nodes."""
+    sizes: tuple[int, ...]
+    """The nodes to ask of each graph. A pack draws one of these."""
     share: float
     """Of the cases that could be packs. The others stay alone, since packing changes what is fused."""
     options: Options
@@ -120,6 +124,8 @@ class Route:
     profile: Profile = field(default_factory=Profile)
     cost: float = 0.01
     """About how many CPU seconds a case takes. It sizes batches and the effort of triage."""
+    least_share: float = 0.0
+    """Of a campaign's time, however many other routes there are. For the compilers that most people use."""
     packing: Packing | None = None
     timeout: float = 30.0
     """Seconds that one case may take."""

@@ -36,9 +36,8 @@ INDUCTOR_OPTIONS = {
     "memory_planning": one_in(12),
 }
 
-# The C++ wrapper puts all kernels into one call of g++. With fullgraph, a member that Dynamo cannot trace
-# makes the pack split, instead of sending its neighbours to eager.
-PACKING = Packing(graphs=8, share=0.75, options={"build": "cpp_wrapper", "fullgraph": True})
+# With fullgraph, a member that Dynamo cannot trace makes the pack split, and sends no neighbour to eager.
+PACKING = Packing(graphs=24, nodes=72, sizes=(1, 2, 2, 3, 3, 5), share=0.6, options={"fullgraph": True})
 
 
 def _settings(options: Options) -> dict[str, Any]:
@@ -115,6 +114,7 @@ ROUTES = (
         _aot_eager,
         AOT_OPTIONS,
         "aot_switches",
+        least_share=0.03,
         cost=0.25,
         timeout=60,
     ),
@@ -126,6 +126,7 @@ ROUTES = (
         "pass_switches",
         builds_on="aot-eager",
         stands_for="inductor",
+        least_share=0.11,
         cost=0.25,
         timeout=60,
         obstacle=_no_compiler,
@@ -138,6 +139,7 @@ ROUTES = (
         "inductor_switches",
         builds_on="inductor-passes",
         packing=PACKING,
+        least_share=0.16,
         cost=2.0,
         timeout=180,
         obstacle=_no_compiler,

@@ -1,5 +1,7 @@
 """Steering by what earlier cases did."""
 
+from collections import Counter
+
 from graphrift.campaign.batch import BatchResult, CaseResult
 from graphrift.campaign.feedback import Feedback
 from graphrift.campaign.fuzz import FuzzPlan, FuzzSchedule
@@ -80,3 +82,38 @@ def test_each_generator_is_traced_until_it_is_explored(workers):
         schedule.record(batch, BatchResult([CaseResult("passed", generator="chain", fired=[])] * 8), 0)
     assert all(traced[0])
     assert sum(traced[1]) < 10
+
+
+def shares(routes, case, seconds):
+    """Of a simulated run's time, in which `case` gives each route's results."""
+    schedule, spent = FuzzSchedule(FuzzPlan(0), routes), Counter()
+    while spent.total() < seconds:
+        batch = schedule.next(0)
+        took = len(batch.items) * BUILT_IN[batch.route].cost
+        spent[batch.route] += took
+        schedule.record(batch, BatchResult([case(batch.route)], seconds=took), 0)
+    return {name: time / spent.total() for name, time in spent.items()}
+
+
+def test_torch_compile_gets_a_quarter_of_a_run_even_if_it_only_repeats_itself():
+    names = ("aot-eager", "inductor-passes", "inductor")
+
+    def case(route):
+        return CaseResult("failed", signature=bug("a")) if route in names else CaseResult("passed")
+
+    time = shares(list(BUILT_IN.values()), case, 1500)
+    assert 0.25 <= sum(time[name] for name in names) < 0.35
+    assert time.keys() == BUILT_IN.keys()
+
+
+def test_a_route_whose_findings_are_all_known_gives_way():
+    def case(route):
+        return CaseResult("failed", signature=bug("a")) if route == "ort" else CaseResult("passed")
+
+    time = shares([BUILT_IN["ort"], BUILT_IN["onnxoptimizer"]], case, 400)
+    assert 0.15 < time["ort"] < 0.3
+
+
+def test_the_hits_of_a_packs_other_members_count_toward_avoiding_them():
+    pack = CaseResult("failed", signature=bug("a"), also=[bug("b")], traits=frozenset("abc"))
+    assert learned([pack] * 5).avoided() == [{"a"}, {"b"}]

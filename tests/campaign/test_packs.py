@@ -10,12 +10,15 @@ from graphrift.campaign.coordinator import Campaign, Silent
 from graphrift.campaign.fuzz_cases import FuzzCases
 from graphrift.campaign.job import Job
 from graphrift.campaign.packs import split
-from graphrift.extensions.loading import Extensions, UserFile
+from graphrift.extensions.loading import Extensions, UserFile, all_routes
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.packing import companions, packed, packs_well
 from graphrift.ops.choices import SeededChoices
+from graphrift.oracles.compare import Reference
+from graphrift.oracles.judge import run_baseline
 from graphrift.oracles.verdict import Trial
+from graphrift.routes import BUILT_IN
 from graphrift.routes.route import Stage
 
 
@@ -52,18 +55,22 @@ def parts(workers, planted):
     return run
 
 
-@pytest.mark.parametrize("name", ["random", "writes"])
-def test_a_pack_computes_what_its_members_do(name):
+@pytest.mark.parametrize("name", ["random", "writes", "op-db"])
+def test_a_pack_computes_what_its_members_do(workers, name):
     def generate(number):
-        return GENERATORS[name].generate(SeededChoices(name, number), Target("torch"))
+        return GENERATORS[name].generate(SeededChoices(name, number), Target("torch", 5, workers=workers))
 
-    cases = companions(next(filter(packs_well, map(generate, range(100, 200)))), 6, generate)
+    cases = companions(
+        next(filter(packs_well, map(generate, range(100, 200)))), map(generate, range(99)), 6, 99
+    )
     pack = packed(cases)
     assert len(cases) == 6
     assert len(pack.graph.nodes) == sum(len(case.graph.nodes) for case in cases)
     wanted = [array for case in cases for array in case.expected()[0][: len(case.graph.outputs)]]
     for theirs, ours in zip(wanted, pack.expected()[0][: len(pack.graph.outputs)], strict=True):
         np.testing.assert_array_equal(ours, theirs)
+    route = BUILT_IN["aot-eager"]
+    assert run_baseline(workers, Trial(route, pack), Reference(pack), route.baseline).outcome == "passed"
 
 
 def test_a_pack_that_passes_takes_one_compile(parts):
@@ -79,6 +86,27 @@ def test_a_refused_member_costs_no_other_and_hides_no_failure(parts):
     ]
 
 
+SPOIL = "for y, op in zip(results[0], ops): y += {}"
+
+
+def test_wrong_members_are_told_by_their_outputs_and_only_they_run_again(parts, workers):
+    before = workers.tasks_run
+    assert parts(SPOIL.format("op in ('Sin', 'Cos')"), "neg", "sin", "abs", "cos", "tanh") == [
+        ("neg sin abs cos tanh", "passed", 3),
+        ("sin", "failed", 1),
+        ("cos", "failed", 1),
+    ]
+    assert workers.tasks_run - before == 5  # The pack, and two members with a baseline each.
+
+
+def test_a_member_that_is_wrong_only_in_company_fails_the_pack(parts):
+    assert parts(SPOIL.format("op == 'Sin' and 'Neg' in ops"), "neg", "sin") == [
+        ("neg sin", "passed", 1),
+        ("sin", "passed", 1),
+        ("neg sin", "failed", 0),
+    ]
+
+
 def test_a_failure_that_needs_two_members_is_the_packs_own(parts):
     assert parts("assert not {'Neg', 'Cos'} <= set(ops)", "neg", "sin", "abs", "cos") == [
         ("neg sin", "passed", 2),
@@ -87,9 +115,19 @@ def test_a_failure_that_needs_two_members_is_the_packs_own(parts):
     ]
 
 
-def test_every_bug_in_a_pack_is_booked_with_its_hits(workers, planted, planted_plugin, tmp_path):
-    route = planted["planted-two-bugs"]
-    extensions = Extensions(plugins=(UserFile.read(str(planted_plugin)),))
+TWO_BUGS = """\
+from graphrift.routes import ort
+from graphrift.routes.route import Route, Stage
+
+code = "for y, node in zip(results[0], model.graph.node): y += node.op_type in ('Tanh', 'Transpose')"
+stages = (*ort.BASELINE.stages, Stage("compile", "planted", code))
+ROUTES = [Route("two-bugs", "onnx", "planted", "", lambda options: stages, ort.BASELINE, ort.PACKAGES)]
+"""
+
+
+def test_every_bug_in_a_pack_is_booked_with_its_hits(workers, tmp_path):
+    extensions = Extensions(plugins=(UserFile(str(tmp_path / "two_bugs.py"), TWO_BUGS),))
+    route = all_routes(extensions)["two-bugs"]
     batch = Batch(route.name, Packs(), [("tanh", "neg", "transpose", "tanh", "abs")], extensions)
     ledger = Campaign("fuzz", [route], tmp_path).open(Silent())
     assert ledger.record(batch, Job(workers).run(batch)) == 2
@@ -107,7 +145,7 @@ def test_most_inductor_cases_are_packs_and_their_command_repeats_them(workers, p
     made = [cases.make(item, route, workers) for item in range(40)]
     packs = [each for each in made if each.members]
     assert len(made) / 3 < len(packs) < len(made)
-    assert all(each.trial.options["build"] == "cpp_wrapper" for each in packs)
+    assert all(each.trial.options["fullgraph"] for each in packs)
     origin = packs[0].origin
     again = FuzzCases(1, 4, {origin["generator"]: 1}).make(origin["index"], route, workers)
     assert again.trial.case.to_json() == packs[0].trial.case.to_json()
