@@ -12,6 +12,7 @@ from graphrift.emit.sources import standalone
 from graphrift.emit.specialize import Variable
 from graphrift.ir.types import Dialect
 from graphrift.routes import ort, pytorch, tensorflow
+from graphrift.routes.profile import claimed
 from graphrift.routes.route import Options, Route, Stage
 from graphrift.routes.stages import Feeds, named, stage, switched
 
@@ -41,6 +42,9 @@ def route(
     *,
     compile: Callable[..., Any],
     run: Callable[[Any, Any], Sequence[Any]],
+    operators: Sequence[str] | None = None,
+    dtypes: Sequence[str] | None = None,
+    precision: str | None = None,
     unsupported: Sequence[str] = (),
     passes: Sequence[str] = (),
     packages: Sequence[str] = (),
@@ -54,6 +58,7 @@ def route(
     what `compile` returned, and gives the outputs in order. It may be called with other sizes than `compile`
     saw, along the axes that the model leaves open.
 
+    `operators`, `dtypes`, `precision` and `unsupported` are the keys of a profile (docs/your-compiler.md).
     `unsupported` has regular expressions for your deliberate refusals, searched in `ErrorType: message`.
     With `passes`, `compile` also gets `off`, a list of those to leave out, and findings name the guilty one.
     `packages` are distributions whose versions a finding records. `timeout` is in seconds a case.
@@ -69,6 +74,7 @@ def route(
     baseline, second_opinion, needed, inputs = _SOURCES[dialect]
     _, imports, definitions = standalone(compile, run)
     refusals = tuple(unsupported)
+    profile = claimed({"operators": operators, "dtypes": dtypes, "precision": precision})
 
     def stages(options: Options) -> tuple[Stage, ...]:
         example = Variable(inputs.replace("feed", "feeds[0]"))
@@ -97,6 +103,7 @@ def route(
         switches=(lambda options: named(passes)) if passes else None,
         second_opinion=second_opinion,
         opsets=tuple(opsets),
+        profile=profile,
         timeout=timeout,
         external=True,
     )

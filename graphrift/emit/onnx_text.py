@@ -1,5 +1,6 @@
 """Graphs in ONNX's text format."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -73,6 +74,27 @@ class OnnxWriter(Writer):
         ir_version = max(version for first, version in _IR_VERSIONS.items() if first <= opset)
         header = f'<ir_version: {ir_version}, opset_import: ["" : {opset}]>'
         return "\n".join([header, *cls(graph.types, graph.constants, graph.style)._graph("model", graph)])
+
+    @classmethod
+    def operators_in(cls, text: str) -> set[str]:
+        return set(re.findall(r" = ([A-Z]\w*)[<(]", text))
+
+    @classmethod
+    @cache
+    def own_names(cls) -> frozenset[str]:
+        from onnx import defs
+
+        return frozenset(schema.name for schema in defs.get_all_schemas())
+
+    @classmethod
+    def helper_dtypes(cls, graph: Graph) -> set[str]:
+        from onnx import parser, shape_inference
+
+        if not re.search(r"^ *(?:t\d|dead )", text := cls.text(graph), re.MULTILINE):
+            return set()
+        values = shape_inference.infer_shapes(parser.parse_model(text)).graph.value_info
+        helpers = {value.type.tensor_type.elem_type for value in values if value.name[0] in "td"}
+        return {dtype for dtype, (_, number) in ELEMENTS.items() if number in helpers}
 
     def _graph(self, name: str, graph: Graph) -> list[str]:
         for node in graph.nodes:

@@ -1,7 +1,9 @@
 """What the three emitters share: choosing a spelling, and the site that it writes through."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import count
 from typing import Any, ClassVar
 
@@ -12,7 +14,10 @@ from graphrift.emit.literals import python_numbers
 from graphrift.emit.program import Program
 from graphrift.ir.graph import DEFAULT_OPSET, Graph, Node
 from graphrift.ir.types import NUMPY, Array, Dialect, Invalid, TensorType, require
+from graphrift.numerics.names import own_to_canonical
 from graphrift.ops import REGISTRY
+
+_SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "@": "matmul", "**": "pow"}
 
 
 class Writer(ABC):
@@ -48,6 +53,26 @@ class Writer(ABC):
 
     @abstractmethod
     def body(self, graph: Graph, captured: Sequence[str]) -> str: ...
+
+    @classmethod
+    @abstractmethod
+    def operators_in(cls, text: str) -> set[str]:
+        """The dialect's own operators in lines that this writer wrote."""
+
+    @classmethod
+    def own_names(cls) -> frozenset[str]:
+        """All of the dialect's operators, where that is known without its framework."""
+        return frozenset()
+
+    @classmethod
+    @cache
+    def canonical_names(cls) -> frozenset[str]:
+        return frozenset(own_to_canonical(name, cls.dialect) for name in cls.own_names())
+
+    @classmethod
+    def helper_dtypes(cls, graph: Graph) -> set[str]:
+        """Of the values between the parts of a spelling, where the text tells them."""
+        return set()
 
     def expand(self, template: str, site: "NodeSite") -> str:
         return template.format_map(site)
@@ -208,6 +233,15 @@ class PythonWriter(Writer):
 
     @abstractmethod
     def body_result(self, graph: Graph, outputs: Sequence[str]) -> str: ...
+
+    @classmethod
+    def operators_in(cls, text: str) -> set[str]:
+        code = " ".join(re.findall(r"^ *[vt]\d[\w, ]* = (.*)", text, re.MULTILINE))
+        names = {
+            *re.findall(r"\b(\w+)\(", code),
+            *(name for sign, name in _SIGNS.items() if f" {sign} " in code),
+        }
+        return {name for name in names if own_to_canonical(name, cls.dialect) in REGISTRY}
 
     def statements(self) -> list[str]:
         return [f"{name} = {self.tensor(array)}" for name, array in self.used.items()] + self.lines

@@ -14,6 +14,7 @@ from graphrift.cases.generated import GraphCase
 from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
 from graphrift.generators import data
+from graphrift.generators.scope import Scope
 from graphrift.ir.graph import DEFAULT_OPSET, Graph, Node
 from graphrift.ir.types import (
     FLOATS,
@@ -51,6 +52,14 @@ class Target:
     """If false, a graph has symbolic sizes only where its generator insists on them."""
     workers: Workers | None = None
     """For the generators whose reference is the framework's own eager run."""
+    scope: Scope | None = None
+
+    @property
+    def operators(self) -> tuple[Op, ...]:
+        return self.scope.candidates if self.scope else operators(self.dialect)
+
+    def has_dtype(self, dtype: str) -> bool:
+        return self.scope is None or self.scope.has_dtype(dtype)
 
 
 @cache
@@ -64,9 +73,11 @@ def kernels(graph: Graph) -> Iterator[tuple[str, str]]:
 
 
 @cache
-def _elementwise(dialect: Dialect, dtype: str) -> tuple[Op, ...]:
+def _elementwise(dialect: Dialect, scope: Scope | None, dtype: str) -> tuple[Op, ...]:
     families = ("unary", "binary", "activation")
-    return tuple(op for op in operators(dialect) if op.family in families and dtype in op.dtypes)
+    return tuple(
+        op for op in Target(dialect, scope=scope).operators if op.family in families and dtype in op.dtypes
+    )
 
 
 class Builder:
@@ -110,6 +121,8 @@ class Builder:
         self._numbers = count()
         self._constant_share = draw.choice((0.5, 0.2, 0.8))
         style = self.dialect.style(draw, target.opsets) if style is None else style
+        if self.dialect.onnx_model and target.scope and not target.scope.has_operator("Constant"):
+            style = {key: value for key, value in style.items() if key != "constants"}
         self.trace = Trace(target.dialect, style, BINDINGS if self.symbolic else 1)
 
     def spells(self, op: str) -> bool:
@@ -121,11 +134,12 @@ class Builder:
 
     @property
     def operators(self) -> tuple[Op, ...]:
-        return operators(self.target.dialect)
+        return self.target.operators
 
     # Types
 
     def dtype(self, among: Sequence[str] = DTYPES) -> str:
+        among = list(filter(self.target.has_dtype, among))
         allowed = [(dtype, weight) for dtype, weight in zip(DTYPES, DTYPE_WEIGHTS) if dtype in among]
         return self.draw.weighted([dtype for dtype, _ in allowed], [weight for _, weight in allowed])
 
@@ -209,7 +223,8 @@ class Builder:
         return self.constant(data.elements(self.rng, dtype, sizes, domain), dtype)
 
     def holding(self, value: ArrayLike, dtype: str) -> Value:
-        if self._parent or self.exact or not self.draw.chance(0.4 * (1 - self._constant_share)):
+        fixed = self._parent or self.exact or not self.target.has_dtype(dtype)
+        if fixed or not self.draw.chance(0.4 * (1 - self._constant_share)):
             return self.constant(value, dtype)
         array = np.asarray(value).astype(NUMPY[dtype], order="C")
         return self.feeding([array] * len(self.trace.feeds), dtype, array.shape)
@@ -312,7 +327,8 @@ class Builder:
         if spelling is None:
             spelling = self.draw.integer(0, max(0, len(record.spellings[self.target.dialect]) - 1))
         outputs = tuple(f"v{next(self._numbers)}" for _ in types)
-        self.trace.add_node(Node(op, tuple(inputs), outputs, attrs, spelling, outside), types)
+        node, scope = Node(op, tuple(inputs), outputs, attrs, spelling, outside), self.target.scope
+        self.trace.add_node(scope.spelled(node, types, self.trace) if scope else node, types)
         self._read.update(inputs)
         return [self._register(name) for name in outputs]
 
@@ -341,6 +357,11 @@ class Builder:
         operands, attrs = record.propose(self, self.fit(x, record.domain))
         return self.apply(op, *operands, **attrs)
 
+    def start(self, op: Op, dtypes: Sequence[str] = ()) -> Value:
+        """Apply an operator to a recent value that suits it, or else to a new input."""
+        rank = self.draw.choice(op.ranks) if op.ranks else None
+        return self.extend(op.name, self.tensor(dtypes or op.dtypes, rank=rank, domain=op.domain))
+
     def takes(self, op: Op, x: Value) -> bool:
         return (
             x.dtype in op.dtypes
@@ -365,7 +386,9 @@ class Builder:
         return x
 
     def evolve(self, x: Value) -> Value:
-        choices = [op for op in _elementwise(self.target.dialect, x.dtype) if self.takes(op, x)]
+        choices = [
+            op for op in _elementwise(self.target.dialect, self.target.scope, x.dtype) if self.takes(op, x)
+        ]
         result = x
         for _ in range(self.draw.integer(2, 4)):
             with suppress(Invalid):

@@ -1,6 +1,6 @@
 """Short chains of related operators. Most real bugs need no more than three adjacent nodes."""
 
-from graphrift.generators.builder import Builder, operators
+from graphrift.generators.builder import Builder
 from graphrift.generators.generator import generator
 from graphrift.generators.planting import plant
 from graphrift.ir.types import Invalid
@@ -28,7 +28,7 @@ NEIGHBOURS = {
 
 
 def _follower(g: Builder, previous: Op, x: Value) -> Op:
-    fitting = [op for op in operators(g.target.dialect) if g.takes(op, x)]
+    fitting = [op for op in g.operators if g.takes(op, x)]
     way = g.draw.weighted(("same", "family", "neighbour", "any"), (15, 30, 40, 15))
     if way == "same" and previous in fitting:
         return previous
@@ -40,11 +40,9 @@ def _follower(g: Builder, previous: Op, x: Value) -> Op:
 
 def chain(g: Builder) -> Value:
     """Every operator starts equally often, in dtypes drawn more evenly than elsewhere."""
-    op = g.draw.choice(operators(g.target.dialect))
+    op = g.draw.choice((g.target.scope and g.target.scope.seeds) or g.operators)
     dtypes = (g.draw.choice(op.dtypes),) if g.draw.chance(0.3) else op.dtypes
-    x = g.extend(
-        op.name, g.tensor(dtypes, rank=g.draw.choice(op.ranks) if op.ranks else None, domain=op.domain)
-    )
+    x = g.start(op, dtypes)
     wanted = g.draw.weighted((1, 2, 3), (5, 3, 2))
     for _ in range(4 * wanted):
         try:

@@ -9,7 +9,7 @@ from graphrift.cases.case import Case
 from graphrift.emit import DIALECTS
 from graphrift.errors import HarnessError
 from graphrift.generators.builder import Target
-from graphrift.ir.types import Dialect, Invalid
+from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.ops.choices import Choices
 
 ATTEMPTS = 200
@@ -36,9 +36,17 @@ class Generator:
         """Its own name, or that of its group, such as `pattern` for all of `pattern/...`."""
         return name in (self.name, self.name.partition("/")[0])
 
+    def attempt(self, draw: Choices, target: Target) -> Case:
+        """Raises `Invalid` also for a case that misses the target's scope."""
+        case = self.make(draw, target)
+        if target.scope:
+            require(target.scope.hits(case), "it lacks the operator that was asked for")
+            target.scope.require_inside(case)
+        return case
+
     def generate(self, draw: Choices, target: Target) -> Case:
         try:
-            return first_valid(self.make, draw, target)
+            return first_valid(self.attempt, draw, target)
         except Invalid as refusal:
             raise HarnessError(f"the generator {self.name} made no valid case: {refusal}") from refusal
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrift.cases.generated import GraphCase
 from graphrift.generators import data
-from graphrift.generators.builder import Builder, Target, operators
+from graphrift.generators.builder import Builder, Target
 from graphrift.generators.generator import generator
 from graphrift.ir.types import ALL, NUMPY, Invalid
 from graphrift.ops.choices import Choices
@@ -33,7 +33,7 @@ TRIES_A_NODE = 3
 @generator("lanes", weight=1.5)
 def lanes(draw: Choices, target: Target) -> GraphCase:
     g = Builder(draw, target, symbolic=False)
-    dtype = draw.choice(ALL)
+    dtype = draw.choice(list(filter(target.has_dtype, ALL)))
     row = draw.choice((8, 16, 32, 32, 64)) + draw.choice((0, 1, -1, 3, 8))
     shape = draw.choice(((row,), (g.size(), row), (row, g.size())))
     # Of one sign, half the time, so that a lane wrongly filled with zero shows.
@@ -47,8 +47,6 @@ def lanes(draw: Choices, target: Target) -> GraphCase:
             break
         family = draw.choice(FAMILIES)
         with suppress(Invalid):
-            op = draw.choice(
-                [op for op in operators(target.dialect) if op.family == family and g.takes(op, x)]
-            )
+            op = draw.choice([op for op in g.operators if op.family == family and g.takes(op, x)])
             g.extend(op.name, x)
     return g.finish()

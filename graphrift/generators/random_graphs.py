@@ -4,8 +4,9 @@ from collections import Counter
 from functools import cache
 
 from graphrift.cases.generated import GraphCase
-from graphrift.generators.builder import DTYPES, Builder, Target, operators
+from graphrift.generators.builder import DTYPES, Builder, Target
 from graphrift.generators.generator import generator
+from graphrift.generators.scope import Scope
 from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.ops import Op
 from graphrift.ops.choices import Choices
@@ -15,9 +16,9 @@ TRIES_A_NODE = 8
 
 
 @cache
-def _urn(dialect: Dialect, dtype: str) -> tuple[Op, ...]:
+def _urn(dialect: Dialect, scope: Scope | None, dtype: str) -> tuple[Op, ...]:
     """Operators with repeats, so that a family's share grows only with the root of its size."""
-    fitting = [op for op in operators(dialect) if dtype in op.dtypes]
+    fitting = [op for op in Target(dialect, scope=scope).operators if dtype in op.dtypes]
     sizes = Counter(op.family for op in fitting)
     return tuple(op for op in fitting for _ in range(max(1, round(6 / sizes[op.family] ** 0.5))))
 
@@ -43,16 +44,19 @@ def grow(g: Builder, nodes: int) -> None:
         x = _anchor(g)
         mark = len(g.values)
         try:
-            g.extend(g.draw.choice(_urn(g.target.dialect, x.dtype)).name, x)
+            g.extend(g.draw.choice(_urn(g.target.dialect, g.target.scope, x.dtype)).name, x)
         except Invalid:
             g.forget_inputs(mark)
 
 
 def random_graph(draw: Choices, target: Target) -> GraphCase:
-    g = Builder(draw, target)
-    grow(g, target.nodes)
+    g, sought = Builder(draw, target), []
+    if target.scope and target.scope.seeds:
+        grow(g, draw.integer(0, target.nodes - 1))
+        sought = [g.start(draw.choice(target.scope.seeds)).name]
+    grow(g, target.nodes - g.node_count)
     # An operand that was prepared for a refused node hangs loose, and is left out.
-    connected = {g.values[0].name}
+    connected = {g.values[0].name, *sought}
     for node in g.trace.nodes:
         if not connected.isdisjoint(node.inputs):
             connected.update(filter(None, node.inputs), node.outputs)

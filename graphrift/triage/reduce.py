@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphrift.cases.case import Case
+from graphrift.generators.aiming import scope_of
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.progress import announce
 from graphrift.reduction.search import Search, Suspect
@@ -78,6 +79,10 @@ class Reduction:
                 self._fails(self.trial.with_options(**{name: rest}))
 
     def _case_fails(self, case: Case) -> bool:
+        # Outside its profile a compiler owes nothing, so a failure there would be another, and no bug.
+        scope = None if self.trial.route.profile.beyond else scope_of(self.trial.route)
+        if scope and not scope.outside(case) <= scope.outside(self.trial.case):
+            return False
         return self._fails(replace(self.trial, case=case))
 
     def _fails(self, candidate: Trial) -> bool:

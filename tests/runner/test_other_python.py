@@ -21,7 +21,7 @@ LENT = ("numpy", "onnx", "onnxruntime", "protobuf", "typing_extensions", "ml_dty
 
 
 def made(folder, packages):
-    """An environment with links to some of our own packages. Its ONNX Runtime goes by another version."""
+    """An environment with links to some of our own packages. Its NumPy goes by another version."""
     venv.create(folder, symlinks=True)
     site = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     for name in packages:
@@ -29,7 +29,7 @@ def made(folder, packages):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not top.endswith(".dist-info"):
                 (site / top).symlink_to(package.locate_file(top))
-        version = "0.0.7" if name == "onnxruntime" else package.version
+        version = "0.0.7" if name == "numpy" else package.version
         (info := site / f"{name}-{version}.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     return folder
@@ -59,7 +59,7 @@ def test_a_run_takes_routes_and_versions_from_there_and_writes_nothing(bare, com
     assert done.returncode == 1, done.stdout + done.stderr
     (path,) = tmp_path.glob("run/findings/*/finding.json")
     finding = json.loads(path.read_text())
-    assert (finding["message"], finding["versions"]["onnxruntime"]) == ("ValueError: only here", "0.0.7")
+    assert (finding["message"], finding["versions"]["numpy"]) == ("ValueError: only here", "0.0.7")
     assert "--python" in finding["origin"]["command"]
     assert "still fails" in command("replay", "run", *options).stdout
     assert sorted(bare.rglob("*")) == before

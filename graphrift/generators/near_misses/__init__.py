@@ -81,6 +81,8 @@ def _checked(case: GraphCase, draft: GraphEditor, target: Target) -> GraphCase:
     mutant = case.edited(draft)
     require(_content(mutant) != _content(case), "nothing changes")
     require(target.avoid.isdisjoint(kernels(mutant.graph)), "the route refuses it")
+    if target.scope:
+        target.scope.require_inside(mutant)
     return mutant
 
 
