@@ -47,7 +47,15 @@ _OWN = {
     "onnx": "maximum max; minimum min; sum_n sum; mean_n mean",
     "tf": "where select; argwhere where; fmod mod; scatter_nd_zeros scatter_nd",
     "torch": """gather_elements gather; argwhere nonzero; all_equal equal; full_like fill;
-        resize_storage resize""",
+        resize_storage resize; gradient gradients; differences gradient; abs absolute; acosh arccosh;
+        asinh arcsinh; atanh arctanh; atan2 arctan2; trunc fix; pos positive; outer ger; vstack row_stack;
+        lgamma gammaln; digamma psi; mvlgamma multigammaln; trapezoid trapz; multi_dot chain_matmul;
+        split dsplit hsplit vsplit unsafe_chunk; median nanmedian; lrn local_response_norm;
+        lp_pool lp_pool1d lp_pool2d lp_pool3d; max_unpool max_unpool1d max_unpool2d max_unpool3d;
+        adaptive_max_pool2d adaptive_max_pool1d adaptive_max_pool3d; grid_sample grid_sampler_3d;
+        max_pool_with_indices max_pool1d_with_indices adaptive_max_pool1d_with_indices
+            adaptive_max_pool2d_with_indices adaptive_max_pool3d_with_indices
+            fractional_max_pool2d_with_indices fractional_max_pool3d_with_indices""",
 }
 
 

@@ -38,6 +38,7 @@ Trait: TypeAlias = Literal[
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
+    "presumes",  # Something of its operands that it does not check, such as that they are sorted.
     "arbitrary",  # Random or uninitialized.
 ]
 Traits: TypeAlias = frozenset[Trait]
@@ -138,6 +139,31 @@ _TABLE = {
     "normalizes jumps ranks sized": "nms",
     "averages": "adaptive_avg_pool avg_pool global_avg_pool mean_n reduce_mean",
     "bounds": "clamp_ clip",
+    "presumes": "bucketize histogram histogramdd isin max_unpool searchsorted",
+}
+# Operators that only torch has.
+_TORCH = {
+    "moves traced": """adjoint conj conj_physical fftshift fill_diagonal ifftshift requires_grad resolve_conj
+        resolve_neg""",
+    "moves traced joins": "block_diag cartesian_prod column_stack combinations",
+    "moves shape": "is_complex is_contiguous is_floating_point storage_offset",
+    "moves shape arbitrary": "resize_as resize_storage",
+    "moves": "tril_indices triu_indices",
+    "exact elementwise jumps": "frac is_neginf is_posinf is_real nextafter",
+    "exact elementwise jumps orders": "threshold_backward",
+    "exact jumps": "hash_tensor nonzero_static unravel_index",
+    "exact traced ranks": "msort",
+    "exact elementwise wraps": "gcd lcm",
+    "rounds elementwise product": "deg2rad rad2deg",
+    "function elementwise": "float_power ldexp",
+    "approximates elementwise": "log_ndtr mvlgamma tanhshrink",
+    "accumulates traced sum wraps": "diff sum_to_size",
+    "accumulates traced sum averages": "nanmean",
+    "accumulates traced joins product wraps": "addr cross inner kron multi_dot vdot vecdot",
+    "accumulates traced indexes product wraps orders overwrites": "index_reduce put",
+    "accumulates product wraps": "vander",
+    "normalizes traced orders": "logcumsumexp softmin",
+    "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
 }
 
 ERRORLESS: Traits = frozenset(("moves", "exact", "casts"))
@@ -146,7 +172,7 @@ UNLISTED: Traits = frozenset(("normalizes", "jumps", "ranks"))
 """What allows an operator the most."""
 
 TRAITS: dict[str, Traits] = {}
-for _traits, _names in _TABLE.items():
+for _traits, _names in (*_TABLE.items(), *_TORCH.items()):
     for _name in _names.split():
         TRAITS[_name] = TRAITS.get(_name, frozenset()) | cast(Traits, frozenset(_traits.split()))
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from graphrift.cases.case import Feed
+from graphrift.cases.eager import gradients
 from graphrift.cases.eager.engine import Engine
 from graphrift.cases.eager.evaluate import Machine
+from graphrift.cases.eager.graph import GRAPH_FILE, WEIGHTS_FILE, Graph, pack
 from graphrift.cases.eager.sample import Sample, spreads
 from graphrift.ir.types import Array
 from graphrift.numerics.noise import Noise
@@ -20,9 +22,12 @@ def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -
     """For each feed, in the form of `to_row`: the `outputs` and inputs after the call (`guarded` is the same
     under the size limits, and `safe` refuses a feed on which compiled code could trap), the `values` as each
     was computed, or the `spread` of the former under noise, followed by a standard's words."""
-    machine = Machine(engine, folder)
-    graph, rows = machine.graph, []
+    graph = Graph.load({name: (folder / name).read_bytes() for name in (GRAPH_FILE, WEIGHTS_FILE)})
+    whole, rows = Machine(engine, graph, folder), []
     for feed in feeds:
+        machine = whole
+        if gradients.trains(graph) and question.startswith(("safe", "spread")):
+            machine = Machine(engine, _backward_written_out(whole, feed), folder)
         run = machine.run(feed, record=question == "values", guard=question == "guarded")
         values = run.recorded
         if question == "safe":
@@ -41,11 +46,24 @@ def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -
     return rows
 
 
+def _backward_written_out(machine: Machine, feed: Feed) -> Graph:
+    """Noise and masks go node by node, and would not reach what autograd does inside one."""
+    from graphrift.cases.eager import torch_recording
+
+    return torch_recording.lowered(machine, feed)
+
+
 def to_row(values: Mapping[str, Any]) -> list[Array]:
     """A worker answers in arrays, so the names and what is no array go first, as JSON."""
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     header = [list(arrays), {name: value for name, value in values.items() if name not in arrays}]
     return [np.frombuffer(json.dumps(header).encode(), np.uint8), *arrays.values()]
+
+
+def graph_row(graph: Graph, feed: Feed) -> list[Array]:
+    """The graph's files, and the feed as one more."""
+    files = {**graph.files(), "feed": pack(feed)}
+    return to_row({name: np.frombuffer(content, np.uint8) for name, content in files.items()})
 
 
 def from_row(row: Sequence[Array]) -> dict[str, Any]:

@@ -33,6 +33,9 @@ class Engine(Protocol):
     def write_counts(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Array | None:
         """How often an operator that overwrites writes each element. None if the order cannot matter."""
 
+    def is_defined(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether the operands are as the operator presumes."""
+
 
 def leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple | list):

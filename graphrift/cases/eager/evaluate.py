@@ -11,7 +11,7 @@ from graphrift.cases import limits
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import kinds, source
 from graphrift.cases.eager.engine import Engine, leaves
-from graphrift.cases.eager.graph import DTYPES, GRAPH_FILE, WEIGHTS_FILE, Graph, Node
+from graphrift.cases.eager.graph import DTYPES, Graph, Node
 from graphrift.ir.types import Invalid
 
 VALUE_BYTES = 2 * limits.GIB
@@ -33,9 +33,9 @@ class Run:
 
 
 class Machine:
-    def __init__(self, engine: Engine, folder: Path) -> None:
-        self.engine = engine
-        self.graph = Graph.load({name: (folder / name).read_bytes() for name in (GRAPH_FILE, WEIGHTS_FILE)})
+    def __init__(self, engine: Engine, graph: Graph, folder: Path) -> None:
+        """`folder` has the files of the graph's regions."""
+        self.engine, self.graph = engine, graph
         shared = source.definitions(self.graph)
         self._scope: dict[str, Any] = {"HERE": folder}
         exec("\n".join([*shared.imports, shared.source]), self._scope)

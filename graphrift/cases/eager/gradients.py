@@ -3,9 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from graphrift.cases.case import Feed
 from graphrift.cases.eager import source
 from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, Graph, Names, Node
 from graphrift.fxtext.graph import Argument, Ref
+from graphrift.ir.types import is_float, require
 
 
 def trains(graph: Graph) -> bool:
@@ -17,21 +19,23 @@ def trained(graph: Graph) -> list[str]:
     return [node.reads[0] for node in graph.nodes if node.op == LEAF]
 
 
-def arguments(graph: Graph) -> list[str]:
-    """What the model is called with: inputs, and the caller's views of them."""
-    return list(source.callers_part(graph)[1])
+def float_arguments(graph: Graph, feed: Feed) -> list[str]:
+    """Among what the model is called with: inputs, and the caller's views of them."""
+    outside, passed = source.callers_part(graph)
+
+    def is_real(name: str) -> bool:
+        return is_real(outside[name].reads[0]) if name in outside else is_float(feed[name].dtype)
+
+    return list(filter(is_real, passed))
 
 
 def with_gradients(graph: Graph, names: Collection[str]) -> Graph:
-    """Of all outputs, with respect to these `arguments`."""
+    """Of all outputs, with respect to these arguments of the model."""
+    require(names, "there is nothing to differentiate")
     fresh = Names([*graph.inputs, *graph.constants, *(node.name for node in graph.nodes)]).fresh
-    leaves: dict[str, Argument] = {name: Ref(fresh(f"{name}_leaf")) for name in names}
+    made = [Node(fresh(f"{name}_leaf"), LEAF, (Ref(name),), outside=True) for name in names]
+    leaves: dict[str, Argument] = {node.reads[0]: Ref(node.name) for node in made}
     outside, _ = source.callers_part(graph)
-    made = [
-        Node(leaf.name, LEAF, (Ref(name),), outside=True)
-        for name, leaf in leaves.items()
-        if isinstance(leaf, Ref)
-    ]
     inner = [node.substituted(leaves) for node in graph.nodes if node.name not in outside]
     step = Node(fresh("gradients"), GRADIENT, ([*map(Ref, graph.outputs)], list(leaves.values())))
     parts = [Node(fresh(f"{name}_grad"), ITEM, (Ref(step.name), index)) for index, name in enumerate(leaves)]

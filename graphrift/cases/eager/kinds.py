@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from graphrift.cases.eager.graph import ITEM, Node
+from graphrift.cases.eager.graph import ITEM, LEAF, Node
 from graphrift.numerics.names import own_to_canonical
 from graphrift.numerics.traits import TRAITS, Traits, traits_of
 
@@ -60,6 +60,8 @@ def traits(node: Node) -> Traits:
         return traits_of(name) - {"ties"}
     if name in ("reduce_max", "reduce_min") and len(node.reads) > 1 and not node.op.startswith(TF_PREFIX):
         return traits_of("maximum")
+    if base(node.op) in ("max", "min") and (len(node.args) > 1 or "dim" in node.kwargs):
+        return traits_of("median")  # It returns an index too.
     if name == "where" and len(node.args) + len(node.kwargs) == 1:
         return traits_of("nonzero")
     return traits_by_op(node.op)
@@ -92,4 +94,4 @@ def is_random(op: str) -> bool:
 
 
 def counts(node: Node) -> bool:
-    return node.op != ITEM
+    return node.op not in (ITEM, LEAF)

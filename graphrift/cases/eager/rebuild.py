@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrift.cases.case import Feed
-from graphrift.cases.eager import kinds
-from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.eager import gradients, kinds, source
+from graphrift.cases.eager.graph import LEAF, Graph, Node
 from graphrift.emit import DIALECTS
 from graphrift.fxtext.graph import Argument, Ref, references
 from graphrift.ir.types import Array
@@ -26,6 +26,8 @@ class FedGraph(NamedTuple):
 
 
 def whole(graph: Graph, feeds: Sequence[Feed]) -> cuts.Cut:
+    """Of a training step, the forward graph: a cut through the step would stop the gradients."""
+    graph = gradients.forward(graph) if gradients.trains(graph) else graph
     nodes = [
         cuts.Node(
             place,
@@ -56,6 +58,16 @@ def pruned(graph: Graph, feeds: Sequence[Feed]) -> FedGraph:
 
 
 def rebuilt(graph: Graph, cut: cuts.Cut) -> FedGraph:
+    if not gradients.trains(graph):
+        return _rebuilt(graph, cut)
+    before = gradients.forward(graph)
+    frozen = set(source.callers_part(before)[1]).difference(gradients.trained(graph))
+    after, feeds = _rebuilt(before, cut)
+    names = [name for name in gradients.float_arguments(after, feeds[0]) if name not in frozen]
+    return FedGraph(gradients.with_gradients(after, names), feeds)
+
+
+def _rebuilt(graph: Graph, cut: cuts.Cut) -> FedGraph:
     gone: dict[str, Argument] = {**cut.literals, **{name: Ref(other) for name, other in cut.aliases.items()}}
     nodes = [_changed(graph.nodes[node.place], node, cut).substituted(gone) for node in cut.nodes]
     shapes = {
@@ -111,6 +123,15 @@ def _usual(node: Node, op: str, operands: slice) -> Node:
 
 def views_inside(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
     """What the caller does to an argument, done by the model instead."""
-    for some in all_then_each([node.name for node in graph.nodes if node.outside]):
+    for some in all_then_each([node.name for node in graph.nodes if node.outside and node.op != LEAF]):
         nodes = [replace(node, outside=False) if node.name in some else node for node in graph.nodes]
         yield ("inside", *some), FedGraph(replace(graph, nodes=nodes), feeds)
+
+
+def fewer_gradients(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
+    """None at all, or else those of one argument alone."""
+    if gradients.trains(graph):
+        forward, names = gradients.forward(graph), gradients.trained(graph)
+        yield ("forward", len(graph.nodes)), FedGraph(forward, feeds)
+        for name in names if len(names) > 1 else ():
+            yield ("gradient", name), FedGraph(gradients.with_gradients(forward, [name]), feeds)

@@ -144,10 +144,12 @@ class Sample:
         )
         if unsorted or node.error == inf:
             return traits, [True] * count
-        if "overwrites" not in traits:
+        if traits.isdisjoint(("overwrites", "presumes")):
             return traits, ()
         try:
             arguments = self.machine.arguments(node, self._assembled(node, [v.source for v in operands]))
+            if "presumes" in traits:
+                return traits, [not self.machine.engine.is_defined(node.op, *arguments)] * count
             counts = self.machine.engine.write_counts(node.op, *arguments)
         except Exception:  # The operator itself is about to fail on these indices.
             return traits, [True]

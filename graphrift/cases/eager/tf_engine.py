@@ -61,3 +61,8 @@ def result_bytes(call: Callable[..., Any], operands: Sequence[Any]) -> int:
 def write_counts(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Array:
     zeros, ones = tf.zeros(kwargs["tensor"].shape), tf.ones(kwargs["updates"].shape)
     return array(tf.tensor_scatter_nd_add(zeros, kwargs["indices"], ones))
+
+
+def is_defined(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Its kernels check their operands, or the attributes that they search are sorted already."""
+    return True

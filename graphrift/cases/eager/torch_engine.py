@@ -14,6 +14,12 @@ from graphrift.ir.types import Array
 # torch.cond itself goes through Dynamo.
 OVERRIDES = {"cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)}
 
+_SCATTER_PARAMETERS = {
+    "scatter": ("dim", "index"),
+    "index_copy": ("dim", "index"),
+    "put": ("index", "source", "accumulate"),
+}
+
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor)
@@ -56,10 +62,11 @@ def result_bytes(call: Callable[..., Any], operands: Sequence[Any]) -> int:
 
 def write_counts(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     name = kinds.base(op)
-    names = ("indices", "values", "accumulate") if name not in ("scatter", "index_copy") else ("dim", "index")
+    names = _SCATTER_PARAMETERS.get(name, ("indices", "values", "accumulate"))
     given = dict(zip(names, args[1:])) | dict(kwargs)
     target = args[0] if args else kwargs.get("input", kwargs.get("self"))
-    if given.get("accumulate") or given.get("reduce") or not is_tensor(target):
+    combines = name.endswith(("_add", "_reduce")) or given.get("accumulate") or given.get("reduce")
+    if combines or not is_tensor(target):
         return None
     # The same indices, read from a tensor of positions, say where the writes go.
     positions = torch.arange(target.numel()).reshape(target.shape)
@@ -67,8 +74,32 @@ def write_counts(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
         written = positions.gather(given["dim"], given["index"])
     elif name == "index_copy":
         written = positions.index_select(given["dim"], given["index"])
+    elif name == "put":
+        written = positions.take(given["index"])
     elif name == "setitem":
         written = positions[given["indices"]]
     else:
         written = torch.ops.aten.index.Tensor(positions, list(given["indices"]))
     return torch.bincount(written.flatten(), minlength=target.numel()).reshape(target.shape).numpy()
+
+
+def is_defined(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    name = kinds.name_of(op)
+
+    def given(place: int, key: str) -> Any:
+        return args[place] if len(args) > place else kwargs.get(key)
+
+    if name == "isin":
+        tensors = filter(is_tensor, args) if kwargs.get("assume_unique") else ()
+        return all(x.unique().numel() == x.numel() for x in tensors)
+    if name == "max_unpool":
+        # Windows that overlap may share their maximum, and then agree on what is written there.
+        axes = int(kinds.base(op)[-2])
+        values, places = (given(place, key).flatten(-axes) for place, key in enumerate(("input", "indices")))
+        places, order = places.sort()
+        return not ((places.diff() == 0) & (values.gather(-1, order).diff() != 0)).any()
+    key = {"searchsorted": "sorted_sequence", "bucketize": "boundaries"}.get(name, "bins")
+    edges = given(int(name != "searchsorted"), key)
+    if is_tensor(sorter := kwargs.get("sorter")):
+        edges = edges.gather(-1, sorter)
+    return all((x[..., 1:] >= x[..., :-1]).all() for x in leaves(edges) if is_tensor(x) and x.ndim)

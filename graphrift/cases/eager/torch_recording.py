@@ -5,18 +5,20 @@ Whatever is not a tensor, such as a size or the outcome of a test, is written in
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode, resolve_name
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import source, torch_engine
-from graphrift.cases.eager.answers import to_row
 from graphrift.cases.eager.engine import leaves
-from graphrift.cases.eager.graph import DTYPES, ITEM, Graph, Names, Node, map_leaves, pack
+from graphrift.cases.eager.evaluate import Machine
+from graphrift.cases.eager.graph import DTYPES, ITEM, Graph, Names, Node, map_leaves
 from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.ir.types import Array, Invalid, require
 
@@ -30,63 +32,99 @@ _PLACEMENT = ("device", "layout", "requires_grad", "pin_memory")
 
 def record(function: Callable[[], Any], weights: Collection[Any] = ()) -> tuple[Graph, Feed]:
     """A tensor from elsewhere becomes an input, unless it is among `weights` and is left unchanged."""
-    with torch.no_grad(), _Recorder() as recorder:
+    tape = _Tape(Names(), {})
+    with torch.no_grad(), _PublicCalls(tape):
         try:
             result = function()
         except Invalid:
             raise
         except Exception as error:
             raise Invalid(f"it does not run eagerly: {error}") from None
-    returned = (recorder.names.get(id(x)) for x in leaves(result) if torch_engine.is_tensor(x))
-    outputs = [name for name in dict.fromkeys(returned) if name and name not in recorder.given]
+    returned = (tape.names.get(id(x)) for x in leaves(result) if torch_engine.is_tensor(x))
+    outputs = [name for name in dict.fromkeys(returned) if name and name not in tape.given]
     require(outputs, "it returns no tensor")
     fixed = set(map(id, weights))
     constants = {
         name: array
-        for name, (tensor, array) in recorder.given.items()
+        for name, (tensor, array) in tape.given.items()
         if id(tensor) in fixed and torch_engine.array(tensor).tobytes() == array.tobytes()
     }
-    feed = {name: array for name, (_, array) in recorder.given.items() if name not in constants}
-    return Graph("torch", dict.fromkeys(feed, ()), recorder.nodes, outputs, constants), feed
+    feed = {name: array for name, (_, array) in tape.given.items() if name not in constants}
+    return Graph("torch", dict.fromkeys(feed, ()), tape.nodes, outputs, constants), feed
 
 
-def as_row(graph: Graph, feed: Feed) -> list[Array]:
-    """The graph's files, and the feed as one more."""
-    files = {**graph.files(), "feed": pack(feed)}
-    return to_row({name: np.frombuffer(content, np.uint8) for name, content in files.items()})
+def lowered(machine: Machine, feed: Feed) -> Graph:
+    """The same inputs and outputs, joined by the ATen calls of one run. Autograd's own are among them."""
+    graph = machine.graph
+    values = {name: torch_engine.tensor(array) for name, array in {**graph.constants, **feed}.items()}
+    tape = _Tape(Names([*values, *graph.outputs]), {id(tensor): name for name, tensor in values.items()})
+    with _AtenCalls(tape):
+        for node in graph.nodes:
+            values[node.name] = machine.calls[node.name](*(values[name] for name in node.reads))
+    # What an operator's tests allow it, they allow its derivative.
+    error = max(node.error for node in graph.nodes)
+    nodes = [node if node.op == ITEM else replace(node, error=error) for node in tape.nodes]
+    nodes += [
+        Node(name, "torch.ops.aten.alias.default", (Ref(tape.meet(values[name])),)) for name in graph.outputs
+    ]
+    made = {name: array for name, (_, array) in tape.given.items()}
+    return replace(graph, nodes=nodes, constants={**graph.constants, **made})
 
 
-class _Recorder(TorchFunctionMode):
-    def __init__(self) -> None:
+class _PublicCalls(TorchFunctionMode):
+    def __init__(self, tape: "_Tape") -> None:
         super().__init__()
-        self.nodes: list[Node] = []
-        self.names: dict[int, str] = {}
-        self.given: dict[str, tuple[Any, Array]] = {}
-        self._fresh = Names().fresh
-        self._alive: list[Any] = []  # Or another tensor could get the same id.
+        self._tape = tape
 
     def __torch_function__(
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        kwargs = kwargs or {}
+        return self._tape.call(function, args, kwargs or {}, source.is_listed)
+
+
+class _AtenCalls(TorchDispatchMode):
+    def __init__(self, tape: "_Tape") -> None:
+        super().__init__()
+        self._tape = tape
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        return self._tape.call(function, args, kwargs or {}, source.is_allowed)
+
+
+class _Tape:
+    def __init__(self, names: Names, known: Mapping[int, str]) -> None:
+        self.nodes: list[Node] = []
+        self.names = dict(known)
+        """By the id of each tensor."""
+        self.given: dict[str, tuple[Any, Array]] = {}
+        """The tensors that came from elsewhere, with their elements at that time."""
+        self._fresh = names.fresh
+        self._alive: list[Any] = []  # Or another tensor could get the same id.
+
+    def call(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], allowed: Callable[[str], bool]
+    ) -> Any:
         for tensor in filter(torch_engine.is_tensor, leaves([*args, *kwargs.values()])):
-            self._meet(tensor)
+            self.meet(tensor)
         result = function(*args, **kwargs)
         if any(map(torch_engine.is_tensor, leaves(result))) or function is torch.Tensor.__setitem__:
             op, spelled = _spelling(function, [map_leaves(arg, self._argument) for arg in args])
-            require(source.is_listed(op), f"{op} is not among the public calls that graphrift allows")
+            require(allowed(op), f"{op} is not among the public calls that graphrift allows")
             keywords = {
                 key: map_leaves(value, self._argument) for key, value in _told(function, kwargs).items()
             }
             self._add(op, spelled, keywords, result)
         return result
 
-    def _meet(self, tensor: Any) -> None:
+    def meet(self, tensor: Any) -> str:
         if id(tensor) not in self.names:
             require(tensor.layout == torch.strided, "it takes a sparse tensor")
             require(torch_engine.dtype(tensor) in DTYPES, f"it takes a tensor of {tensor.dtype}")
             self.names[id(tensor)] = name = self._fresh(f"x{len(self.given)}")
             self.given[name] = tensor, torch_engine.array(tensor).copy()
+        return self.names[id(tensor)]
 
     def _add(self, op: str, args: Sequence[Argument], kwargs: Mapping[str, Argument], result: Any) -> None:
         node = Node(self._fresh(f"v{len(self.nodes)}"), op, tuple(args), kwargs)
@@ -128,7 +166,7 @@ def _spelling(function: Any, args: list[Argument]) -> tuple[str, list[Argument]]
         if own.startswith("i"):
             return f"{source.METHOD}{'bitwise_' * (own[1:] in ('and', 'or', 'xor'))}{own[1:]}_", args
         return f"operator.{_SPECIAL_METHODS.get(own[1:], own[1:])}", args[::-1]
-    if namespace.startswith("aten"):
+    if namespace.startswith(("aten", "prims")):
         return f"torch.ops.{path}", args
     # resolve_name may answer with an alias, such as spmm for mm.
     if namespace in ("torch", "torch.functional", "torch.Tensor") and function.__name__.isidentifier():

@@ -19,10 +19,10 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 
 from graphrift.cases.eager import torch_calls, torch_engine
-from graphrift.cases.eager.answers import to_row
+from graphrift.cases.eager.answers import graph_row, to_row
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.graph import DTYPES, ITEM
-from graphrift.cases.eager.torch_recording import as_row, record
+from graphrift.cases.eager.torch_recording import record
 from graphrift.ir.types import Array, Invalid, require
 
 MOST_ELEMENTS = 6000
@@ -105,7 +105,7 @@ def sample(name: str, dtype: str, seed: int, training: bool) -> list[Array]:
             continue
         allowed = _error(entry, element)
         nodes = [node if node.op == ITEM else replace(node, error=allowed) for node in graph.nodes]
-        return as_row(replace(graph, nodes=nodes), feed)
+        return graph_row(replace(graph, nodes=nodes), feed)
     raise Invalid(str(refusal))
 
 

@@ -1,7 +1,8 @@
 """Operators and modules from PyTorch's own test databases, varied in the ways that its CI does not."""
 
+from collections.abc import Mapping
+
 from graphrift.cases.eager.case import EagerCase
-from graphrift.cases.eager.graph import DTYPES
 from graphrift.generators.builder import Target
 from graphrift.generators.generator import generator
 from graphrift.generators.torch_databases import samples
@@ -18,26 +19,31 @@ def _weight(entry: Entry) -> float:
     return 0.3 if entry.name.startswith(_RARE) else 2 if entry.family == "binary" else 1
 
 
-def from_entry(draw: Choices, target: Target, entry: Entry, dtype: str, variations: int) -> EagerCase:
+def from_entry(
+    draw: Choices, target: Target, entry: Entry, dtype: str, variations: int, *, training: bool = False
+) -> EagerCase:
     assert target.workers
-    draft = samples.sample(target.workers, entry, dtype, draw.integer(0, 2**31), training=draw.chance(0.5))
+    draft = samples.sample(target.workers, entry, dtype, draw.integer(0, 2**31), training=training)
     return varied(draft, draw, target, variations)
 
 
-def _drawn(draw: Choices, target: Target, *, modules: bool) -> EagerCase:
+def drawn(
+    draw: Choices, target: Target, dtypes: Mapping[str, float], *, modules: bool, training: bool = False
+) -> EagerCase:
+    """`dtypes` has the weight of each that a sample may start in."""
     assert target.workers
     entries = [e for e in samples.catalogue(target.workers).entries if (e.family == "module") == modules]
     entry = draw.weighted(entries, list(map(_weight, entries)))
-    dtypes = [dtype for dtype in entry.dtypes if dtype in DTYPES and dtype in DTYPE_WEIGHTS]
-    dtype = draw.weighted(dtypes, [DTYPE_WEIGHTS[dtype] for dtype in dtypes])
-    return from_entry(draw, target, entry, dtype, draw.choice((1, 2, 2, 3, 3, 4)))
+    offered = [dtype for dtype in entry.dtypes if dtype in dtypes]
+    dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
+    return from_entry(draw, target, entry, dtype, draw.choice((1, 2, 2, 3, 3, 4)), training=training)
 
 
 @generator("op-db", weight=12, dialects=("torch",), asks_workers=True)
 def operator_sample(draw: Choices, target: Target) -> EagerCase:
-    return _drawn(draw, target, modules=False)
+    return drawn(draw, target, DTYPE_WEIGHTS, modules=False)
 
 
 @generator("module-db", weight=1.5, dialects=("torch",), asks_workers=True)
 def module_sample(draw: Choices, target: Target) -> EagerCase:
-    return _drawn(draw, target, modules=True)
+    return drawn(draw, target, DTYPE_WEIGHTS, modules=True, training=draw.chance(0.5))

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from graphrift.emit.literals import shortest
 from graphrift.fxtext.graph import Argument, Ref
+from graphrift.generators.hard_values import hard_array
 from graphrift.generators.torch_databases.arguments import as_operator
 from graphrift.generators.torch_databases.editor import Editor, Use, symbol, variation
 from graphrift.generators.torch_databases.neighbours import elementwise
 from graphrift.generators.torch_databases.scalars import scalar
-from graphrift.ir.types import NUMPY, Array, dtype_of, require
+from graphrift.ir.types import NUMPY, Array, dtype_of, is_float, require
 
 INLINE_ELEMENTS = 24
 
@@ -19,6 +21,11 @@ def _converted(array: Array, dtype: str) -> Array:
     if dtype == "bool":
         return np.asarray(real > np.median(real) if real.size else real > 0)
     return np.asarray(np.abs(real) if dtype == "uint8" else real).astype(NUMPY.get(dtype, dtype))
+
+
+def _perhaps_hard(e: Editor, array: Array) -> Array:
+    """Inputs get their hard values in further calls, which a constant cannot."""
+    return hard_array(e.rng, array) if e.draw.chance(0.4) else array
 
 
 def _retype(e: Editor, use: Use, dtype: str) -> None:
@@ -89,7 +96,8 @@ def same_operand_twice(e: Editor) -> None:
 def weight(e: Editor) -> None:
     """A parameter or a buffer, which freezing turns into a constant."""
     name = e.draw.choice([name for name in e.feeds[0] if len(e.feeds) == 1 < len(e.feeds[0])])
-    e.constants[name] = e.feeds[0].pop(name)
+    array = e.feeds[0].pop(name)
+    e.constants[name] = _perhaps_hard(e, array) if is_float(array.dtype) else array
 
 
 @variation(4)
@@ -108,18 +116,17 @@ def made_in_the_graph(e: Editor) -> None:
         require(array.ndim, "it has no axis")
         if e.draw.chance(0.5):
             return call("Tensor.expand", call("torch.arange", sizes[-1], dtype=dtype), sizes)
-        start, step = e.draw.choice(((0, 1), (1, 1), (-3, 2), (5, -1)))
+        start, step = e.draw.choice(
+            ((0, 1), (1, 1), (-3, 2), (5, -1))[: 2 if array.dtype.kind == "u" else None]
+        )
         return call(
             "Tensor.view", call("torch.arange", start, start + step * array.size, step, dtype=dtype), sizes
         )
 
     def written_out() -> Ref:
         require(array.size <= INLINE_ELEMENTS and len(e.feeds) == 1, "it is too large to write out")
-        return call(
-            "torch.tensor",
-            array.astype(np.float64).tolist() if array.dtype.kind == "V" else array.tolist(),
-            dtype=dtype,
-        )
+        elements = _perhaps_hard(e, array) if e.holds_numbers(use) else array
+        return call("torch.tensor", shortest(elements), dtype=dtype)
 
     makers: list[Callable[[], Ref]] = [
         lambda: call("torch.zeros_like", x),
@@ -134,7 +141,11 @@ def made_in_the_graph(e: Editor) -> None:
             lambda: call("torch.ones_like", x),
             lambda: call("Tensor.new_ones", x, sizes),
             lambda: call("Tensor.expand", call("torch.eye", *sizes[-2:], dtype=dtype), sizes),
-            lambda: call("Tensor.view", call("torch.linspace", -2, 3, array.size, dtype=dtype), sizes),
+            lambda: call(
+                "Tensor.view",
+                call("torch.linspace", -2 * (array.dtype.kind != "u"), 3, array.size, dtype=dtype),
+                sizes,
+            ),
         ]
     made = e.draw.choice(makers)()
     while numbers and e.draw.chance(0.25):

@@ -1,10 +1,12 @@
 """What the workers know of PyTorch's `op_db` and `module_db`, as the job that generates sees it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from graphrift.cases.case import Case
 from graphrift.cases.eager.case import Ask
 from graphrift.cases.eager.graph import Graph, unpack
 from graphrift.cases.eager.rebuild import FedGraph, pruned
@@ -19,7 +21,9 @@ EAGER = Answerer("pytorch-eager", "torch", 10.0)
 """Kernels do crash on odd operands, which must not cost a worker that took seconds to get warm."""
 
 # The databases are imported by the stage, since the nursery would hand them down to every worker.
-_PROGRAM = Program(("import torch._dynamo", "from graphrift.cases.eager import torch_recording"), "", "None")
+_PROGRAM = Program(
+    ("import torch._dynamo", "from graphrift.cases.eager import answers, torch_recording"), "", "None"
+)
 _IMPORT = "from graphrift.cases.eager import torch_samples"
 
 
@@ -78,8 +82,15 @@ def sample(workers: Workers, entry: Entry, dtype: str, seed: int, *, training: b
     return draft_of(_ask(workers, f"sample({entry.name!a}, {dtype!a}, {seed}, {training})"))
 
 
+def recorded(workers: Workers, case: Case) -> FedGraph:
+    """Any torch case as the calls that it makes for its first feed. Its weights become inputs."""
+    program = replace(case.program(), imports=(*case.program().imports, *_PROGRAM.imports))
+    code = "results = [answers.graph_row(*torch_recording.record(lambda: model(*arguments(feeds[0]))))]"
+    return draft_of(rows(workers, EAGER, program, code, case.feeds[:1])[0])
+
+
 def draft_of(row: Mapping[str, Any]) -> FedGraph:
-    """The reverse of `torch_recording.as_row`."""
+    """The reverse of `answers.graph_row`."""
     files = {name: array.tobytes() for name, array in row.items()}
     return pruned(Graph.load(files), [unpack(files["feed"])])
 

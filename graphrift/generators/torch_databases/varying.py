@@ -5,10 +5,11 @@ from math import prod
 
 import numpy as np
 
-from graphrift.cases.eager import kinds
+from graphrift.cases.eager import gradients, kinds
 from graphrift.cases.eager.case import Ask, EagerCase, Rows
 from graphrift.cases.eager.graph import Graph
 from graphrift.cases.eager.rebuild import FedGraph, pruned
+from graphrift.cases.eager.training import differentiated
 from graphrift.fxtext.graph import Ref
 from graphrift.generators.builder import Target
 from graphrift.generators.torch_databases import arguments, layouts, neighbours, operands, samples
@@ -61,9 +62,11 @@ def varied(draft: FedGraph, draw: Choices, target: Target, variations: int) -> E
 
 def near_miss(case: EagerCase, draw: Choices, target: Target) -> EagerCase:
     """The case itself if no variation applies to it."""
+    forward = gradients.forward(case.graph)
     with suppress(Invalid):
-        other = varied(FedGraph(case.graph, case.feeds), draw, target, draw.choice((1, 1, 2)))
-        return case if (other.graph.nodes, str(other.feeds)) == (case.graph.nodes, str(case.feeds)) else other
+        other = varied(FedGraph(forward, case.feeds), draw, target, draw.choice((1, 1, 2)))
+        if (other.graph.nodes, str(other.feeds)) != (forward.nodes, str(case.feeds)):
+            return differentiated(other) if gradients.trains(case.graph) else other
     return case
 
 
