@@ -71,7 +71,7 @@ def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str
     return {
         generator.name: generator.weight
         for generator in generators
-        if route.dialect in generator.dialects and route.name in (generator.routes or (route.name,))
+        if route.dialect in generator.dialects and (route.backward or not generator.backward)
     }
 
 

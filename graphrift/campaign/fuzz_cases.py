@@ -36,6 +36,8 @@ TRACE_EVERY = 16
 UNSTEERED_SHARE = 0.03
 """Of the cases, those that ignore what is known to be refused, in case that knowledge is wrong."""
 STEERED_ATTEMPTS = 60
+FORWARD_ONLY = ("fullgraph", "freezing")
+"""A backward pass starts outside the compiled graph, and freezing switches gradients off."""
 AVOIDED_SHARE = 0.15
 """Of the cases likely to be refused or to repeat a bug, those that still run: they may hold another."""
 
@@ -65,11 +67,13 @@ class FuzzCases:
         stream = (self.seed, stream_of(route), index)
         common = SeededChoices(*stream, "common")
         name = self.parents.get(item) or self._generator(common.integer(0, 2**32 - 1))
-        options = _options(draw, route)
+        options, backward = _options(draw, route), GENERATORS[name].backward
+        if backward:
+            options = {key: value for key, value in options.items() if key not in FORWARD_ONLY}
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
         opsets = usable_opsets(workers, route)
         # With every size symbolic, a compile's cost is no longer mostly a fixed one.
-        packing = None if options.get("dynamic") else route.packing
+        packing = None if options.get("dynamic") or backward else route.packing
         packs = packing is not None and draw.chance(packing.share)
         nodes = min(self.nodes, draw.choice(packing.sizes)) if packing and packs else self.nodes
         target = Target(route.dialect, nodes, opsets, symbolic=route.symbolic, workers=workers)
@@ -103,7 +107,7 @@ class FuzzCases:
                 each for at, each in enumerate(members[1:]) if not self._is_avoided(each, item, at)
             ]
             case, options = packed(members), options | dict(packing.options)
-        elif PYTHON in route.options:
+        elif PYTHON in route.options and not backward:
             options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
         command = (
             f"graphrift fuzz {self.arguments}--route {route.name} --generator {name} --seed {self.seed} "

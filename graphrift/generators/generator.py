@@ -27,8 +27,8 @@ class Generator:
     weight: float
     """Its share of the default mix, relative to the others."""
     dialects: tuple[Dialect, ...]
-    routes: tuple[str, ...] = ()
-    """The only routes that can take its cases, if not all of those dialects' can."""
+    backward: bool = False
+    """Its cases have a backward pass, which only some routes compile."""
     asks_workers: bool = False
     """It needs `Target.workers`."""
 
@@ -66,14 +66,14 @@ def generator(
     name: str,
     weight: float,
     dialects: tuple[Dialect, ...] = tuple(DIALECTS),
-    routes: tuple[str, ...] = (),
     *,
+    backward: bool = False,
     asks_workers: bool = False,
 ) -> Callable[[Maker], Maker]:
     def register(make: Maker) -> Maker:
         if name in GENERATORS:
             raise ValueError(f"the generator {name} is defined twice")
-        GENERATORS[name] = Generator(name, make, weight, dialects, routes, asks_workers)
+        GENERATORS[name] = Generator(name, make, weight, dialects, backward, asks_workers)
         return make
 
     return register

@@ -25,12 +25,7 @@ DIFFERENTIABLE = frozenset(
 )
 
 
-@generator(
-    "gradient",
-    weight=0.8,
-    dialects=("torch", "tf"),
-    routes=("aot-eager", "inductor-passes", "inductor", "xla"),
-)
+@generator("gradient", weight=0.8, dialects=("torch", "tf"), backward=True)
 def gradient(draw: Choices, target: Target) -> GraphCase:
     g = Builder(draw, target, symbolic=False)
     x = g.input("float64", g.shape(draw.integer(1, 4)), "nonzero")

@@ -92,6 +92,7 @@ ROUTES = (
         catalogue=lambda options: _dumped(".+"),
         # Each reading of the flags adds to the list of disabled passes, and nothing empties it.
         switches_need_restart=True,
+        backward=True,
         cost=0.3,
         timeout=60,
     ),

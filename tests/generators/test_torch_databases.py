@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from graphrift.campaign.fuzz_cases import FuzzCases
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
 from graphrift.cases.stored import load_case
@@ -12,6 +13,7 @@ from graphrift.emit.program import Program
 from graphrift.fxtext import Ref
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
+from graphrift.generators.scope import Names, Scope
 from graphrift.generators.torch_databases import from_entry, samples, varying
 from graphrift.generators.torch_databases.editor import VARIATIONS
 from graphrift.ops.choices import SeededChoices
@@ -111,3 +113,20 @@ def test_workers_that_compile_never_load_the_databases(workers, cases):
     code = "import sys\nresults = [['torch.testing._internal.common_utils' in sys.modules]]"
     task = Task(Program((), "", "None"), [Stage("run", "pytorch", code)], [{}])
     assert not workers.run(ROUTE.process, task, 60, fresh=True).results[0][0]
+
+
+def test_a_wanted_operator_is_in_every_case(target):
+    wanted = Names("torch", frozenset(), frozenset({"cumsum"}))
+    scope = Scope("torch", (), dtypes=frozenset({"int32", "int64"}), wanted=wanted)
+    for seed in range(4):
+        case = GENERATORS["op-db"].generate(SeededChoices(seed), replace(target, scope=scope))
+        assert scope.hits(case) and not scope.outside(case)
+
+
+def test_training_steps_agree_with_eager_and_get_no_option_that_rules_them_out(workers):
+    cases = FuzzCases(1, 6, {"backward": 1})
+    trials = [cases.make(item, BUILT_IN["inductor"], workers).trial for item in range(12)]
+    assert not {"fullgraph", "freezing"} & {option for trial in trials for option in trial.options}
+    assert all(trial.case.operations()[-1].op == "gradient" for trial in trials)
+    verdicts = [eager_verdict(workers, trial.case) for trial in trials]
+    assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []

@@ -9,6 +9,7 @@ from graphrift.generators.torch_databases import samples
 from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS
 from graphrift.generators.torch_databases.samples import Entry
 from graphrift.generators.torch_databases.varying import varied
+from graphrift.numerics.names import own_to_canonical
 from graphrift.ops.choices import Choices
 
 # Compilers leave most of these to the eager kernel, or people seldom call them.
@@ -17,6 +18,15 @@ _RARE = ("linalg.", "fft.", "signal.", "masked.", "special.", "_")
 
 def _weight(entry: Entry) -> float:
     return 0.3 if entry.name.startswith(_RARE) else 2 if entry.family == "binary" else 1
+
+
+def _suits(entry: Entry, target: Target) -> bool:
+    """Going by its name. The finished case is checked too, which is all that tells what a module calls."""
+    if (scope := target.scope) is None:
+        return True
+    name = own_to_canonical(samples.call_name(entry), target.dialect)
+    inside = entry.family == "module" or scope.operators is None or name in scope.operators.canonical
+    return inside and (scope.wanted is None or name in scope.wanted.canonical)
 
 
 def from_entry(
@@ -32,9 +42,10 @@ def drawn(
 ) -> EagerCase:
     """`dtypes` has the weight of each that a sample may start in."""
     assert target.workers
-    entries = [e for e in samples.catalogue(target.workers).entries if (e.family == "module") == modules]
+    listed = samples.catalogue(target.workers).entries
+    entries = [entry for entry in listed if (entry.family == "module") == modules and _suits(entry, target)]
     entry = draw.weighted(entries, list(map(_weight, entries)))
-    offered = [dtype for dtype in entry.dtypes if dtype in dtypes]
+    offered = [dtype for dtype in entry.dtypes if dtype in dtypes and target.has_dtype(dtype)]
     dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
     return from_entry(draw, target, entry, dtype, draw.choice((1, 2, 2, 3, 3, 4)), training=training)
 

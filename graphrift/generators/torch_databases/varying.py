@@ -54,7 +54,10 @@ def varied(draft: FedGraph, draw: Choices, target: Target, variations: int) -> E
             candidate = pruned(*editor.draft())
             require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
             require(not _writes_overlap(candidate.graph), "it may write one element twice")
-            draft, values, variations = candidate, _values(ask, candidate), variations - 1
+            rows = _values(ask, candidate)
+            if target.scope:
+                target.scope.require_inside(EagerCase(*candidate, rows))
+            draft, values, variations = candidate, rows, variations - 1
     editor = Editor(context, draft, values)
     editor.outputs = [name if editor.is_array(name) else _widened(editor, name) for name in editor.outputs]
     return EagerCase(draft.graph, draft.feeds, (), ask).edited(editor.draft())
