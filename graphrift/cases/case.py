@@ -49,6 +49,12 @@ class Case(Protocol):
 
     def expected(self) -> Results: ...
 
+    def with_feeds(self, feeds: Sequence[Feed]) -> "Case":
+        """The same program with other calls, which may have any values. What those leave open is masked.
+
+        Raises `Invalid` if an index or a size becomes invalid, or if compiled code could trap on a feed.
+        """
+
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         """How far from one feed's expected results a correct implementation may land, sample by sample.
 

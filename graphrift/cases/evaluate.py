@@ -10,7 +10,7 @@ import numpy as np
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import FLOATS, INTS, NUMPY, Array, Invalid, TensorType, require
 from graphrift.numerics.evaluate import after_write, apply
-from graphrift.numerics.masks import traps
+from graphrift.numerics.masks import is_steering, traps
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import LENIENT, Standard
 from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scattering
@@ -145,24 +145,26 @@ def _call(body: Graph, hard: bool, *arrays: Array) -> list[Array]:
     return [values[name] for name in body.outputs]
 
 
+def steering(graph: Graph) -> set[str]:
+    """The values other than constants that are an index, a size or an integer divisor, or reach a body's."""
+    names = set()
+    for node in graph.nodes:
+        traits, inside = REGISTRY[node.op].traits, any(map(steering, node.bodies().values()))
+        for index, name in enumerate(node.inputs):
+            floating = not name or graph.types[name].dtype in FLOATS
+            if name and (
+                inside or is_steering(traits, index, floating) or ("divides" in traits and not floating)
+            ):
+                names.add(name)
+    return names.difference(graph.constants)
+
+
 def require_safe(graph: Graph, feeds: Sequence[Mapping[str, Array]]) -> None:
     """Raises `Invalid` if an element that some compiler leaves open is an index, a size or a divisor."""
-    if _may_trap(graph):
+    divisions = (node for node in graph.nodes if "divides" in REGISTRY[node.op].traits)
+    if steering(graph) or any(graph.types[node.outputs[0]].dtype in INTS for node in divisions):
         for feed in feeds:
             Sample(LENIENT, Noise(0), guarded=True).values(graph, feed)
-
-
-def _may_trap(graph: Graph) -> bool:
-    for node in graph.nodes:
-        traits = REGISTRY[node.op].traits
-        whole = [name for name in node.inputs[1:] if name and graph.types[name].dtype not in FLOATS]
-        computed = any(name not in graph.constants and name not in graph.inputs for name in whole)
-        steered = computed and traits.isdisjoint(("elementwise", "joins"))
-        if steered or "sized" in traits or (whole and "divides" in traits):
-            return True
-        if any(map(_may_trap, node.bodies().values())):
-            return True
-    return False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrift.cases import graph_cuts
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.evaluate import HARD, Sample, require_safe
+from graphrift.cases.evaluate import HARD, Sample, require_safe, run, steering
 from graphrift.cases.graph_edits import GraphEditor
 from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
@@ -18,7 +18,7 @@ from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
-from graphrift.ir.types import Array, Dialect, require
+from graphrift.ir.types import Array, Dialect, TensorType, dtype_of, require
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Spread, sampled
 from graphrift.numerics.standard import Standard
@@ -103,6 +103,35 @@ class GraphCase:
         names = (*self.graph.outputs, *self.graph.inputs)
         return [[self.values[name][index] for name in names] for index in range(len(self.feeds))]
 
+    def with_feeds(self, feeds: Sequence[Feed]) -> "GraphCase":
+        graph = replace(self.graph, style={**self.graph.style, HARD: True})
+        for feed in feeds:
+            require(feed.keys() == set(graph.inputs), "a feed names other inputs")
+            require(all(_is_of(feed[name], graph.types[name]) for name in feed), "an input has another type")
+        feeds = [{name: feed[name] for name in graph.inputs} for feed in feeds]
+        if all(map(self._only_data_differs, feeds)):
+            runs = [run(graph, feed, hard=True) for feed in feeds]
+            case = GraphCase(
+                self.dialect, graph, feeds, {name: tuple(r[name] for r in runs) for name in runs[0]}
+            )
+        else:
+            case = self.checked(graph, feeds, self.dialect)
+            require(case.graph.nodes == graph.nodes, "an index needs another spelling")
+        vars(case)["_program"] = self._program
+        return case
+
+    @cached_property
+    def _steering(self) -> set[str]:
+        return steering(self.graph)
+
+    def _only_data_differs(self, feed: Feed) -> bool:
+        """Then the types, the sizes and the spellings hold without another look."""
+        return self._steering <= feed.keys() and any(
+            all(feed[name].shape == own[name].shape for name in feed)
+            and all(np.array_equal(feed[name], own[name]) for name in self._steering)
+            for own in self.feeds
+        )
+
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         def row(noise: Noise) -> list[Array | None]:
             values = Sample(standard, noise, DIALECTS[self.dialect].rough).values(
@@ -153,6 +182,12 @@ class GraphCase:
     @classmethod
     def load(cls, files: Mapping[str, bytes]) -> "GraphCase":
         return cls.from_json(json.loads(files["case.json"]))
+
+
+def _is_of(array: Array, type_: TensorType) -> bool:
+    sizes = zip(type_.shape, array.shape)
+    fixed = all(dim == size for dim, size in sizes if isinstance(dim, int))
+    return fixed and (dtype_of(array), array.ndim) == (type_.dtype, type_.rank)
 
 
 def _as_onnx_model(search: Search) -> None:

@@ -167,7 +167,13 @@ def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:
     return style
 
 
-DIALECT = Dialect(OnnxWriter, _style, onnx_model=True, shifts=("uint8",))
+DIALECT = Dialect(
+    OnnxWriter,
+    _style,
+    onnx_model=True,
+    rough=frozenset(("floor_divide", "expm1", "log1p")),
+    shifts=("uint8",),
+)
 
 
 class _Schema(NamedTuple):

@@ -50,4 +50,4 @@ class TfWriter(PythonWriter):
         return f"[{', '.join(outputs)}]"
 
 
-DIALECT = Dialect(TfWriter, shape_operands=True)
+DIALECT = Dialect(TfWriter, shape_operands=True, rough=frozenset(("floor_divide", "mod", "fmod")))

@@ -48,7 +48,7 @@ def apply(
             continue
         open_ = [inherited, *op.open[index : index + 1], *masks.arising(op, operands, result, standard)]
         if "ties" in traits and index == len(results) - 1 and result.is_integer:
-            open_.append(masks.tied(op, operands))
+            open_.append(masks.tied(op, operands, noise.sample if noise else 0))
         array, high = result.data, None
         if noise and result.float_type:
             format_ = format_of(result.float_type, standard.precision)

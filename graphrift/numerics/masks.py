@@ -72,12 +72,19 @@ def _largest(traits: Traits, value: Value, standard: Standard) -> float:
 
 def steers(traits: Traits, operands: Sequence[Value], masks: Sequence[Array | None]) -> bool:
     """Whether an index or a size is open, so that the node cannot even be run."""
-    if "elementwise" in traits or "joins" in traits:
-        return False
     return any(
-        mask is not None and ("sized" in traits or (index and (not value.float_type or "scaled" in traits)))
+        mask is not None and is_steering(traits, index, bool(value.float_type))
         for index, (value, mask) in enumerate(zip(operands, masks))
     )
+
+
+def is_steering(traits: Traits, index: int, floating: bool) -> bool:
+    """Whether an operand in this place may be an index or a size."""
+    if "elementwise" in traits or "joins" in traits:
+        return False
+    if floating:
+        return "sized" in traits or (index > 0 and "scaled" in traits)
+    return index > 0 or "sized" in traits or "indexes" in traits
 
 
 def traps(traits: Traits, operands: Sequence[Value]) -> bool:
@@ -100,11 +107,17 @@ def inherited(
     if op.traits.isdisjoint(("elementwise", "traced")):
         return [True] * count
 
-    def tried(rest: float, there: float) -> list[Any]:
+    def tried(rest: float, there: Any) -> list[Any]:
         arrays = [value.data for value in operands]
         for index, (value, mask) in enumerate(zip(operands, masks)):
             if mask is not None or (value.float_type and "moves" not in op.traits):
-                filler = there if value.float_type or there == there else 2
+                filler = (
+                    there(value.data)
+                    if callable(there)
+                    else there
+                    if value.float_type or there == there
+                    else 2
+                )
                 arrays[index] = np.where(False if mask is None else mask, filler, rest).astype(
                     value.data.dtype
                 )
@@ -116,13 +129,21 @@ def inherited(
         m is not None and v.data.dtype == bool for v, m in zip(operands, masks)
     ):
         return [reduce(np.logical_or, (mask for mask in masks if mask is not None))] * count
-    pairs = [(1, 0)] if "moves" in op.traits else [(1, np.nan), (1, 0), (1, 3), (0, 1)]
+    pairs: list[tuple[float, Any]] = (
+        [(1, 0)] if "moves" in op.traits else [(1, np.nan), (1, 0), (1, 3), (0, 1)]
+    )
+    if "jumps" in op.traits:  # Open elements may differ from each other too.
+        pairs += [(0, _ramp), (0, lambda x: -_ramp(x))]
     try:
         plain = {rest: tried(rest, rest) for rest in {rest for rest, _ in pairs}}
         changes = [list(map(_differ, plain[rest], tried(rest, there))) for rest, there in pairs]
     except Exception:  # The kernel does not take such data.
         return [True] * count
     return [reduce(np.logical_or, each) for each in zip(*changes)]
+
+
+def _ramp(x: Array) -> Array:
+    return np.arange(1, x.size + 1).reshape(x.shape)
 
 
 def _differ(a: Any, b: Any) -> Any:
@@ -207,17 +228,21 @@ def tried_on(op: Operator, arrays: Sequence[Any], then: Callable[[Array], Any], 
         return otherwise
 
 
-def tied(op: Operator, operands: Sequence[Value]) -> Any:
-    """Where the last result, an index, depends on whether equal elements rank first first or last first."""
+def tied(op: Operator, operands: Sequence[Value], seed: int) -> Any:
+    """Where the last result, an index, depends on the order in which equal elements rank."""
     first, *rest = (value.data for value in operands)
     if np.unique(first).size == first.size:
         return None
     answers = []
-    for order in (np.arange(first.size), -np.arange(first.size)):
+    for order in (
+        np.arange(first.size),
+        -np.arange(first.size),
+        np.random.default_rng(seed).random(first.size),
+    ):
         ranks = np.empty(first.size)
         ranks[np.lexsort((order, first.ravel()))] = np.arange(first.size)
         try:
             answers.append(op.kernel([ranks.reshape(first.shape), *rest])[-1].data)
         except Exception:  # There is no float64 kernel to tell with.
             return True
-    return answers[0] != answers[1]
+    return (answers[0] != answers[1]) | (answers[0] != answers[2])

@@ -36,7 +36,12 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
             size = np.fmax(1 / size, size if value.high is not None else 0)
         elif "sum" in traits:
             size = np.where(np.isinf(size), 1, size)  # An infinity is the same in any order of a sum.
-        return size if value.is_mask and value is not divisor else np.fmax(np.fmax(size, 1), _high(value))
+        if value.is_mask and value is not divisor:
+            return size
+        if value.high is not None:
+            return np.fmax(np.fmax(size, 1), value.high)
+        # Ordinary factors that made it small may be applied last.
+        return np.fmax(size, 1) * (1 if value.exact or "sum" in traits else min(format_.ordinary, 1e4))
 
     if "elementwise" in traits:
         try:
@@ -50,7 +55,3 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
     return np.fmax(
         np.where(np.isnan(high), np.inf, high), np.where(np.isinf(result.data), 1, abs(result.data))
     )
-
-
-def _high(value: Value) -> Any:
-    return 0 if value.high is None else value.high

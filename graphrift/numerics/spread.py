@@ -15,7 +15,7 @@ Row: TypeAlias = Sequence[Array | None]
 # open, and None where the shape is.
 Spread: TypeAlias = Sequence[Array | None]
 
-OTHER_ZERO = 5e-324
+OTHER_ZERO = 2.0**-1022
 """The gap between the two zeros."""
 
 WORK = 20_000_000
@@ -62,7 +62,7 @@ def sampled(
         yield from spreads
     else:
         most = max(FEWEST_WITH_JUMPS if jumps else FEWEST, min(32, WORK // work))
-        yield [None if each is None else _evened(each) for each in folded(spreads, most)]
+        yield [None if each is None else evened(each) for each in folded(spreads, most)]
 
 
 def folded(spreads: Iterable[Spread], most: int) -> Spread:
@@ -72,7 +72,7 @@ def folded(spreads: Iterable[Spread], most: int) -> Spread:
     return widest
 
 
-def _evened(spread: Array) -> Array:
+def evened(spread: Array) -> Array:
     """Among many elements some barely move in a few samples, by chance. They get the typical gap."""
     finite = spread[np.isfinite(spread)]
     return np.asarray(np.maximum(spread, np.median(finite) if finite.size else 0.0))

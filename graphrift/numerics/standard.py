@@ -34,3 +34,5 @@ class Standard:
 
 STRICT = Standard()
 LENIENT = Standard(frozenset())
+ORDINARY = Standard(frozenset(("specified", "large", "wrap-unsigned")))
+"""What a framework's plain kernels are held to, where no compiler is being judged."""

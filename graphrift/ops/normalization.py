@@ -32,7 +32,7 @@ def _standardized(x: Array, axes: Sequence[int], epsilon: float, dtype: str) -> 
     mean = x.mean(tuple(axes), keepdims=True)
     variance = x.var(tuple(axes), keepdims=True) + epsilon
     # A kernel may take the variance as E[x²] - E[x]², and in float32 even for float64.
-    require((mean**2 <= (25 if dtype == "float64" else 400) * variance).all(), "the variance cancels")
+    require(not (mean**2 > (25 if dtype == "float64" else 400) * variance).any(), "the variance cancels")
     return (x - mean) / np.sqrt(variance), mean, 1 / np.sqrt(variance)
 
 

@@ -197,7 +197,7 @@ def _arg_extreme(name: str, onnx: str, sign: int) -> None:
     def reference(x: Array, axis: int, keepdims: int, select_last_index: int | None) -> Any:
         if select_last_index:
             return x.shape[axis] - 1 - reference(np.flip(x, axis), axis, keepdims, 0)
-        return np.argmax(sign * x, axis, keepdims=bool(keepdims))
+        return (np.argmax if sign > 0 else np.argmin)(x, axis, keepdims=bool(keepdims))
 
     def defined(x: Array, axis: int, keepdims: int, select_last_index: int | None) -> bool:
         winners = (sign * x == (sign * x).max(axis, keepdims=True)).sum(axis)

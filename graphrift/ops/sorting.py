@@ -16,7 +16,7 @@ finds = partial(orders, dtypes=ALL, family="dynamic")
 
 
 def _order(x: Array, axis: int, descending: int) -> Array:
-    return np.argsort(-x if descending else x, axis)
+    return np.flip(np.argsort(x, axis), axis) if descending else np.argsort(x, axis)
 
 
 def _sort(x: Array, axis: int, descending: int) -> Array:

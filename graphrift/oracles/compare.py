@@ -1,6 +1,7 @@
 """Comparing results with the reference, and excusing what rounding explains."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,9 +10,12 @@ import numpy as np
 from graphrift.cases.case import Case
 from graphrift.ir.types import Array, dtype_of
 from graphrift.numerics.spread import Spread, gaps, wider
-from graphrift.numerics.standard import Standard
+from graphrift.numerics.standard import ORDINARY, Standard
+from graphrift.numerics.traits import traits_of
+from graphrift.numerics.values import FORMATS, format_of
 
 # Relative and absolute differences that pass without a look at the noise. No maintainer acts on less.
+# Where tiny results are promised, the absolute one shrinks to the subnormals, which are never compared.
 TOLERANCES = {
     "float16": (1e-3, 1e-5),
     "bfloat16": (1.6e-2, 1e-5),
@@ -20,7 +24,6 @@ TOLERANCES = {
 }
 SPREADS = 4
 SAMPLES = 32
-USUAL = Standard(frozenset(("nan", "times-zero", "large", "wrap-unsigned")))
 distance = gaps
 
 
@@ -37,6 +40,8 @@ class Mismatch:
     """Which elements differ by more than rounding explains."""
     allowed: Array | None = None
     """How far each element may be off, on top of the tolerances."""
+    tolerances: tuple[float, float] = (0.0, 0.0)
+    """Relative and absolute."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,12 @@ class Reference:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.expected = case.expected()
+        self.agreed: dict[tuple[object, ...], Reference] = {}
+        """What is left to compare once a baseline has had its say."""
         self._noises: dict[tuple[int, Standard], _Noise] = {}
 
     def compare(
-        self, results: Sequence[Sequence[Array]], samples: int = SAMPLES, standard: Standard = USUAL
+        self, results: Sequence[Sequence[Array]], samples: int = SAMPLES, standard: Standard = ORDINARY
     ) -> Comparison:
         if len(results) != len(self.expected):
             message = f"results for {len(results)} calls instead of {len(self.expected)}"
@@ -91,6 +98,35 @@ class Reference:
                     return replace(one, compared=compared, excused=excused)
                 compared += one.compared * (tensor < outputs)
         return Comparison(None, compared, excused)
+
+    def conceding(
+        self, results: Sequence[Sequence[Array]], standard: Standard, floor: Standard, few: int, most: int
+    ) -> "Reference":
+        """Without the elements on which these results miss the standard, though they meet `floor`."""
+        other = copy(self)
+        other.expected = rows = [list(row) for row in self.expected]
+        for feed, (row, got) in enumerate(zip(rows, results)):
+            for tensor, (expected, actual) in enumerate(zip(row, got)):
+                missed = self._compare_tensor(feed, tensor, actual, few, standard).mismatch
+                if expected is None or missed is None:
+                    continue
+                below = self._compare_tensor(feed, tensor, actual, most, floor).mismatch
+                if missed.wrong is not None:
+                    liberty = missed.wrong if below is None else missed.wrong & ~np.asarray(below.wrong)
+                    row[tensor] = np.ma.MaskedArray(
+                        np.ma.getdata(expected), np.ma.getmaskarray(expected) | liberty
+                    )
+                elif below is None:
+                    row[tensor] = None
+        return other
+
+    def _signs_count(self, tensor: int, standard: Standard) -> bool:
+        """Those of zeros."""
+        if "signed-zero" in standard.promises or "specified" not in standard.promises:
+            return "signed-zero" in standard.promises
+        name = self.case.output_names()[tensor : tensor + 1]
+        last = (each.op for each in self.case.operations() if name and name[0] in each.outputs)
+        return any("specified" in traits_of(op) for op in last)
 
     def _noise(self, feed: int, standard: Standard) -> _Noise:
         if (feed, standard) not in self._noises:
@@ -120,7 +156,12 @@ class Reference:
             return Comparison(None, 1)
 
         open_, expected = np.ma.getmaskarray(expected), np.ma.getdata(expected)
-        error = gaps(expected, actual) - slack(expected, standard)
+        limits = tolerances(expected, standard)
+        error = gaps(expected, actual)
+        if any(limits):
+            slack = np.nan_to_num(limits[0] * np.abs(expected.astype(np.float64)), posinf=0) + limits[1]
+            zeros = (expected == 0) & (actual == 0)
+            error = error - np.where(zeros & (zeros.any() and self._signs_count(tensor, standard)), 0, slack)
         differs = (error > 0) & ~open_
         if not differs.any():
             return Comparison(None, int(not (open_.size and open_.all())))
@@ -134,19 +175,17 @@ class Reference:
                 return Comparison(None, int(not np.isinf(allowed).all()), int(differs.sum()))
             if not noise.draw(samples):
                 message = f"{wrong.sum()} of {wrong.size} elements differ"
-                mismatch = Mismatch("wrong-value", feed, tensor, message, expected, actual, wrong, allowed)
+                mismatch = Mismatch(
+                    "wrong-value", feed, tensor, message, expected, actual, wrong, allowed, limits
+                )
                 return Comparison(mismatch, 0, int(differs.sum() - wrong.sum()))
 
 
-def tolerances(array: Array, standard: Standard = USUAL) -> tuple[float, float]:
+def tolerances(array: Array, standard: Standard = ORDINARY) -> tuple[float, float]:
     """Floats of eight bits or fewer, which only users' models have, are left to the noise."""
-    own = TOLERANCES.get(dtype_of(array), (0.0, 0.0))
-    return max(own, TOLERANCES[standard.precision]) if standard.precision and any(own) else own
-
-
-def slack(expected: Array, standard: Standard) -> Array | float:
-    """The gap that passes without a look at the noise."""
-    relative, absolute = tolerances(expected, standard)
-    if not relative:
-        return 0.0
-    return np.nan_to_num(relative * np.abs(expected.astype(np.float64)), posinf=0) + absolute
+    dtype = dtype_of(array)
+    if dtype not in FORMATS:
+        return 0.0, 0.0
+    relative, absolute = max(TOLERANCES[dtype], TOLERANCES[standard.precision or dtype])
+    tiny = format_of(dtype, standard.precision).tiny
+    return relative, tiny if "tiny" in standard.promises and tiny < FORMATS["float16"].tiny else absolute

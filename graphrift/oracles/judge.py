@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from graphrift.cases.case import Results
 from graphrift.emit.program import Program
 from graphrift.emit.rewrites import PYTHON
+from graphrift.numerics.standard import LENIENT, ORDINARY, Standard
 from graphrift.oracles.compare import SAMPLES, Reference
 from graphrift.oracles.heap import fill_for
 from graphrift.oracles.verdict import Trial, Verdict
@@ -16,6 +19,8 @@ from graphrift.runner.workers import Workers
 
 # Sampling stops as soon as a difference is excused, so only real failures pay for all of these.
 THOROUGH_SAMPLES = 192
+# Hard values make plain kernels differ all the time. These few tell whether to ask the baseline first.
+FEW_SAMPLES = 4
 
 ONLY_TYPES = "it ran with the right output types, but no output value is determined"
 
@@ -36,13 +41,60 @@ def observe(
     samples: int = SAMPLES,
     fill: Callable[[Results], int | None] = fill_for,
 ) -> Verdict:
-    """The route against the reference alone. `failed` is not yet a finding."""
+    """The route against the reference, except on special values that the baseline gets wrong too.
+
+    `failed` is not yet a finding.
+    """
     route = trial.route
     stages = prepared(trial.program, route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
     reply = _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
-    verdict = _read(reply, stages, reference, route.system, samples)
+    standard = route.profile.standard
+    if not reply.failure and _is_special(reference, reply, standard):
+        reference = _agreed(workers, trial, reference)
+    verdict = _read(reply, stages, reference, route.system, samples, standard)
+    if verdict.mismatch and standard != (promised := route.profile.promised):
+        # A failure that the project answers for makes the better report.
+        within = _read(reply, stages, reference, route.system, samples, promised)
+        verdict = within if within.mismatch else replace(verdict, unpromised=True)
     return verdict if reply.fired is None else replace(verdict, fired=reply.fired)
+
+
+def _is_special(reference: Reference, reply: Reply, standard: Standard) -> bool:
+    """Whether some result is wrong only by what the standard promises of special values."""
+    wrong = reference.compare(reply.results, FEW_SAMPLES, standard).mismatch
+    if wrong is None:
+        return False
+    anyway = reference.compare(
+        reply.results, FEW_SAMPLES, replace(LENIENT, precision=standard.precision)
+    ).mismatch
+    if anyway is None or (anyway.feed, anyway.tensor) != (wrong.feed, wrong.tensor):
+        return True
+    return wrong.wrong is not None and bool((wrong.wrong & ~np.asarray(anyway.wrong)).any())
+
+
+def _agreed(workers: Workers, trial: Trial, reference: Reference, reply: Reply | None = None) -> Reference:
+    """Without the special values on which the baseline disagrees. `reply` is the baseline's."""
+    route, standard = trial.route, trial.route.profile.standard
+    key = (route.baseline, route.system, standard)
+    if key not in reference.agreed:
+        reply = reply or _run_baseline(workers, trial, reference, route.baseline)
+        floor, second = LENIENT, _second_opinion(trial)
+        # A project answers for its plain kernels too, where a second opinion is the reference's.
+        if second and route.baseline.stages[-1].system == route.system and not reply.failure:
+            floor = ORDINARY
+            if reference.compare(reply.results, FEW_SAMPLES, floor).mismatch:
+                other = _run_baseline(workers, trial, reference, second)
+                if other.failure or reference.compare(other.results, FEW_SAMPLES, floor).mismatch:
+                    floor = LENIENT
+        reference.agreed[key] = reference.conceding(reply.results, standard, floor, FEW_SAMPLES, SAMPLES)
+    return reference.agreed[key]
+
+
+def _second_opinion(trial: Trial) -> Baseline | None:
+    """An implementation that made the case's answers is no second opinion on them."""
+    second = trial.route.second_opinion
+    return None if second and second.label == getattr(trial.case, "answered_by", None) else second
 
 
 def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
@@ -65,16 +117,22 @@ def _run(
     return workers.within(route.environment).run(route.process, task, route.timeout, fresh=fresh)
 
 
-def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Verdict:
+def _run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Reply:
     # The route's own fill, or the baseline's unwritten output would count against a route that runs on it.
-    reply = _run(workers, trial, baseline.stages, fill_for(reference.expected))
-    return _read(reply, baseline.stages, reference, baseline.stages[-1].system, THOROUGH_SAMPLES)
+    return _run(workers, trial, baseline.stages, fill_for(reference.expected))
+
+
+def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Verdict:
+    reply = _run_baseline(workers, trial, reference, baseline)
+    return _read(reply, baseline.stages, reference, baseline.stages[-1].system, THOROUGH_SAMPLES, ORDINARY)
 
 
 def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict:
     """Our reference alone blames nobody: another implementation has to agree with it."""
     route = trial.route
-    baseline = run_baseline(workers, trial, reference, route.baseline)
+    reply, stages = _run_baseline(workers, trial, reference, route.baseline), route.baseline.stages
+    agreed = _agreed(workers, trial, reference, reply)
+    baseline = _read(reply, stages, agreed, stages[-1].system, THOROUGH_SAMPLES, route.profile.standard)
     if baseline.outcome == "passed":
         return replace(verdict, witness=route.baseline)
     if baseline.outcome != "failed":
@@ -83,10 +141,7 @@ def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict:
         return Verdict(
             "inconclusive", f"{route.baseline.label} rejects the rewritten model: {baseline.message}"
         )
-    # An implementation that made the case's answers is no second opinion on them.
-    second = route.second_opinion
-    if second and second.label == getattr(trial.case, "answered_by", None):
-        second = None
+    second = _second_opinion(trial)
     if second is None or run_baseline(workers, trial, reference, second).outcome != "passed":
         return replace(baseline, outcome="disputed")
     if baseline.system == route.system:
@@ -94,10 +149,12 @@ def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict:
     return Verdict("inconclusive", f"{route.baseline.label} gets this case wrong itself: {baseline.message}")
 
 
-def _read(reply: Reply, stages: Sequence[Stage], reference: Reference, system: str, samples: int) -> Verdict:
+def _read(
+    reply: Reply, stages: Sequence[Stage], reference: Reference, system: str, samples: int, standard: Standard
+) -> Verdict:
     if reply.failure:
         return _read_failure(reply.failure, stages, system)
-    comparison = reference.compare(reply.results, samples)
+    comparison = reference.compare(reply.results, samples, standard)
     if mismatch := comparison.mismatch:
         own = [stage.name for stage in stages if stage.system == system and not stage.bookkeeping]
         stage = next((name for name in ("optimize", "compile", "frontend") if name in own), "run")

@@ -47,3 +47,5 @@ class Verdict:
     cause: str = ""
     """What the error has in common with every other hit of the same bug, if the stage knows."""
     fired: list[str] | None = None
+    unpromised: bool = False
+    """Only special values that the project does not answer for are wrong."""

@@ -7,11 +7,24 @@ from difflib import get_close_matches
 from typing import Any
 
 from graphrift.ir.types import ALL, FLOATS
+from graphrift.numerics.standard import PROMISES, STRICT, Standard
+
+USERS_WORD = "Its profile says so."
 
 # No case has these, but a compiler may well take them.
 _OTHER_DTYPES = ("uint16", "uint32", "uint64", "complex64", "complex128", "string")
 _NICKNAMES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
 _NICKNAMES |= {f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)}
+
+
+@dataclass(frozen=True)
+class Promise:
+    """The special values that a project answers for."""
+
+    values: frozenset[str]
+    """Keys of `numerics.standard.PROMISES`."""
+    source: str
+    """Where it says so."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,23 @@ class Profile:
     beyond: float = 0.0
     """The share of a campaign's cases that ignore `operators` and `dtypes`, for a compiler that takes the
     rest now and then."""
+    promise: Promise | None = None
+    """None is all special values."""
+    strict: bool = False
+    """The user asked for all of them, whatever it promises."""
+
+    @property
+    def promised(self) -> Standard:
+        return Standard((self.promise.values if self.promise else STRICT.promises), self.precision)
+
+    @property
+    def standard(self) -> Standard:
+        """What it is judged by."""
+        return Standard(STRICT.promises, self.precision) if self.strict else self.promised
+
+    def on_given_inputs(self) -> "Profile":
+        """Whoever hands in a special value cares about it, unless their own profile says otherwise."""
+        return self if self.promise and self.promise.source == USERS_WORD else replace(self, strict=True)
 
     @property
     def narrow(self) -> bool:
@@ -64,7 +94,7 @@ def claimed(claims: Mapping[str, Any]) -> Profile:
             values |= {} if value is None else {key: KEYS[key](value)}
         except BadClaim as error:
             raise BadClaim(f"{key}: {error}", key, error.word) from None
-    return Profile(**values)
+    return Profile(promise=values.pop("values", None), **values)
 
 
 def suggestion(word: str, known: Collection[str], otherwise: str = "") -> str:
@@ -113,11 +143,19 @@ def _opsets(value: Any) -> tuple[int, ...]:
     return opsets
 
 
+def _promise(value: Any) -> Promise:
+    for word in (words := _listed(value, str, '["nan", "large"]')):
+        if word not in PROMISES:
+            raise BadClaim(f"{word!r} is no kind of special value; {suggestion(word, PROMISES)}", word=word)
+    return Promise(frozenset(words), USERS_WORD)
+
+
 KEYS: dict[str, Callable[[Any], Any]] = {
     "operators": lambda value: frozenset(_some(value, str, '["Add", "MatMul"]')),
     "dtypes": _dtypes,
     "precision": lambda value: _dtype(value, FLOATS),
     "unsupported": _patterns,
     "opsets": _opsets,
+    "values": _promise,
 }
 """What a user may claim, each with the function that checks its value."""

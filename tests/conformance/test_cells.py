@@ -9,6 +9,7 @@ from graphrift.conformance.plan import Plan
 from graphrift.emit import DIALECTS
 from graphrift.errors import UsageError
 from graphrift.generators.builder import operators
+from graphrift.numerics.standard import STRICT
 from graphrift.oracles.compare import Reference
 from graphrift.routes import BUILT_IN
 
@@ -70,7 +71,7 @@ def test_a_lost_nan_is_a_mismatch():
     case = made("neg/float32/special-values")[0]
     ((y, x),) = case.expected()
     assert Reference(case).compare([[y.copy(), x]]).mismatch is None
-    assert Reference(case).compare([[np.where(np.isnan(y), np.float32(0), y), x]]).mismatch
+    assert Reference(case).compare([[np.where(np.isnan(y), np.float32(0), y), x]], standard=STRICT).mismatch
 
 
 def test_the_quick_tier_has_every_operator_and_fits_its_budget():

@@ -1,7 +1,7 @@
 """A torch or TensorFlow graph with its inputs, as a case."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -117,6 +117,13 @@ class EagerCase:
         if (feed, standard) not in self._spreads:
             [self._spreads[feed, standard]] = self.ask(self.graph, [self.feeds[feed]], f"spread {standard}")
         return self._spreads[feed, standard]
+
+    def with_feeds(self, feeds: Sequence[Feed]) -> "EagerCase":
+        if self.ask is None:
+            raise Invalid("a stored case has no framework to ask")
+        case = replace(self, feeds=feeds, outputs=self.ask(self.graph, feeds, "safe"))
+        vars(case)["_program"] = self._program
+        return case
 
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         """A worker draws all the samples in one go, and they come folded into one."""

@@ -73,6 +73,9 @@ class FxEditCase:
     def expected(self) -> Results:
         return list(map(self._with_every_input, self.result.expected(), self.feeds))
 
+    def with_feeds(self, feeds: Sequence[Feed]) -> "FxEditCase":
+        raise Invalid("what is tested here is the edits, on ordinary values")
+
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         still = dict.fromkeys(self.feeds[feed], np.zeros(()))
         return (self._with_every_input(spread, still) for spread in self.result.spreads(feed, standard))

@@ -15,15 +15,16 @@ from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.onnx_model import evaluate, rebuild
 from graphrift.cases.onnx_model.control import trips_up_to
 from graphrift.cases.onnx_model.kernels import StandIn
+from graphrift.cases.onnx_model.operators import traits_by_type
 from graphrift.cases.onnx_model.parts import Parts
 from graphrift.cases.onnx_model.plan import Step, plan_steps
 from graphrift.cases.onnx_model.program import binary_program, text_program
 from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
 from graphrift.emit.program import Program
-from graphrift.ir.types import Array, Dialect, Invalid, is_float, type_of
+from graphrift.ir.types import Array, Dialect, Invalid, is_float, require, type_of
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Row, Spread, between, folded, sampled
-from graphrift.numerics.standard import STRICT, Standard
+from graphrift.numerics.standard import LENIENT, STRICT, Standard
 from graphrift.numerics.values import Value
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut, attempt
@@ -110,7 +111,22 @@ class OnnxCase:
         trace = evaluate.trace(self.steps, self.parts.constants, feeds, self.stand_in, earlier)
         parts = replace(self.parts, feeds=feeds)
         vars(case).update(parts=parts, steps=self.steps, trace=trace, _program=self._program)
+        if feeds is not self.feeds and any(self.feeds) and earlier is None and not case._is_safe:
+            require(not self._is_safe, "an index, a size or an integer divisor becomes open")
         return case
+
+    @cached_property
+    def _is_safe(self) -> bool:
+        ops = [traits_by_type(node.op_type) for node in every_node(self.model)]
+        if any(not each.isdisjoint(("indexes", "divides", "sized")) for each in ops):
+            try:
+                for given in map(self._given, range(len(self.feeds))):
+                    evaluate.sample(
+                        self.steps, given, self.trace, self.stand_in, LENIENT, Noise(0), guarded=True
+                    )
+            except Invalid:
+                return False
+        return True
 
     def single_nodes(self) -> Iterator["OnnxCase"]:
         """Each node of the main graph on its own, with the operands that it had."""
