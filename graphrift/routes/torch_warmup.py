@@ -96,12 +96,12 @@ def load_cpp_backend() -> None:
 
 
 def _cheaper(line: str) -> str:
-    """Without warnings, which bury errors, and without reading torch's symbol tables to link."""
+    """Without warnings, which bury errors, debugging tables, or reading torch's symbol tables to link."""
     compiler, *words = shlex.split(line)
     if sys.platform == "linux" and "-ltorch_cpu" in words:
         with suppress(subprocess.CalledProcessError):
             words = [f"-L{_empty_libraries(compiler)}", "-Wl,--no-as-needed", *words]
-    return shlex.join([compiler, "-w", *words])
+    return shlex.join([compiler, "-w", *words, "-g0"])
 
 
 def _empty_libraries(compiler: str) -> Path:
