@@ -91,6 +91,7 @@ def load_cpp_backend() -> None:
     # Inductor would try the compiler on each instruction set. The canary tries it on the one in use.
     if config.cpp.vec_isa_ok is None:
         config.cpp.vec_isa_ok = True
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # For the repro that a worker tries.
     cpu_vec_isa.pick_vec_isa()
     init_backend_registration()
 
