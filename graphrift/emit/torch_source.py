@@ -38,8 +38,7 @@ class TorchWriter(PythonWriter):
             "",
             "def arguments(feed):",
             *indented([*tensors, *caller.lines, f"return {_tuple(passed)}"]),
-            "",
-            f"DYNAMIC = {dynamic}",
+            *dynamic_axes(dynamic),
         ]
         return Program(("import torch",), "\n".join(lines), "Model()")
 
@@ -87,6 +86,11 @@ class TorchWriter(PythonWriter):
             results.append(name if name in fresh else f"{name}.clone(memory_format=torch.contiguous_format)")
             fresh.discard(name)
         return _tuple(results)
+
+
+def dynamic_axes(axes: Sequence[Sequence[int]]) -> list[str]:
+    """The lines that give each argument's dynamic axes. Without them a repro has no loop to mark any."""
+    return [f"\nDYNAMIC = {axes}"] if any(axes) else []
 
 
 def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:

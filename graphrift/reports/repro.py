@@ -25,8 +25,6 @@ INLINE_ELEMENTS = 400
 INLINE_BYTES = 100_000
 STANDARD_MODULES = ("base64", "copy", "faulthandler", "os", "sys", "zlib")
 
-_NO_DYNAMIC_AXES = re.compile(r"\n+DYNAMIC = \[(?:\[\](?:, )?)*\]$")
-_LOOP_OVER_AXES = re.compile(r"^( *)for tensor, axes in zip\(\w+, DYNAMIC\):\n(?:\1 .*\n)+", re.MULTILINE)
 
 _FILLED = """\
 # The bug depends on what fresh memory holds. With these variables, glibc fills it with one byte.
@@ -44,7 +42,7 @@ def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
         prepared(program, trial.route.stages({**trial.options, OFF: []} if blamed else trial.options))
     )
     baseline = _shown(witness.stages) if witness else []
-    source, code = _without_idle_loops(program.source, _code(stages))
+    source, code = program.source, _code(stages)
     if baseline and code.endswith(f"\n{_code(baseline)}"):
         code = code.removesuffix(_code(baseline)) + "results = baseline(model, feeds)"
     feeds, files = _feeds(trial.case.feeds)
@@ -81,14 +79,6 @@ def _split(code: str) -> tuple[str, str]:
     return (head, last.removeprefix("results = ")) if last.startswith("results = ") else (code, "results")
 
 
-def _without_idle_loops(source: str, code: str) -> tuple[str, str]:
-    """A torch model with fixed sizes has no axes to mark as dynamic."""
-    lean = _LOOP_OVER_AXES.sub("", code)
-    if "DYNAMIC" in lean or not _NO_DYNAMIC_AXES.search(source):
-        return source, code
-    return _NO_DYNAMIC_AXES.sub("", source), lean
-
-
 def _function(name: str, body: str) -> str:
     return f"def {name}(model, feeds):\n{textwrap.indent(body.strip(), '    ')}"
 
@@ -106,9 +96,13 @@ def _imports(lines: Sequence[str], body: str) -> str:
         f"import {name}" for name in STANDARD_MODULES if re.search(rf"\b{name}\.", " ".join([*setup, body]))
     ]
     used += ["from pathlib import Path"] if "HERE = Path(" in body else []
-    others = sorted(
-        {"import numpy as np", *lines} - {*used}, key=lambda line: (line.startswith("from"), line)
-    )
+    names: dict[str, list[str]] = {}
+    for line in sorted({"import numpy as np", *lines} - {*used}, key=lambda line: (line[0] == "f", line)):
+        start, _, name = (
+            line.partition(" import ") if line.startswith("from") and ";" not in line else (line, "", "")
+        )
+        names.setdefault(start, []).append(name)
+    others = [f"{start} import {', '.join(own)}" if own[0] else start for start, own in names.items()]
     return "\n".join([*used, "", *setup, *others]).strip()
 
 

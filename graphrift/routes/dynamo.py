@@ -81,7 +81,7 @@ def shared_memory(function: Any, inputs: Sequence[Any], checked: Sequence[int]) 
 
 
 # Freezing is decided while Dynamo traces, which is too early for torch.compile's own `options`.
-@stage("compile", "pytorch", headlines=HEADLINES, only_with="DYNAMIC")
+@stage("compile", "pytorch", headlines=HEADLINES, only_with="\nDYNAMIC = ")
 def _compiled(
     model: Any,
     arguments: Any,

@@ -76,7 +76,7 @@ def _forget() -> None:
     "pytorch",
     refusals=(*NOT_CAPTURED, MISUSED, UNTRACEABLE),
     headlines=HEADLINES,
-    only_with="DYNAMIC",
+    only_with="\nDYNAMIC = ",
 )
 def export(
     model: Any, arguments: Any, feeds: Feeds, DYNAMIC: Any, *, found: bool, strict: bool = False

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from graphrift.emit.program import Program
+from graphrift.emit.torch_source import dynamic_axes
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reports.repro import repro_files
@@ -54,7 +55,8 @@ def test_a_wrong_output_or_input_fails_until_its_pass_is_off(
 @pytest.mark.parametrize("name", ["export", "inductor", "torch-onnx"])
 def test_axes_are_marked_only_if_some_are_dynamic(script, name):
     def text(axes):
-        return script(BUILT_IN[name], Program((), f"class Model: ...\n\nDYNAMIC = {axes}", "Model()"))
+        source = "\n".join(["class Model: ...", *dynamic_axes(axes)])
+        return script(BUILT_IN[name], Program((), source, "Model()"))
 
     assert "DYNAMIC" not in text([[], []])
     assert text([[], [0]]).count("DYNAMIC") == 2

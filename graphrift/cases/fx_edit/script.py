@@ -10,6 +10,7 @@ from graphrift.cases.fx_edit.edits import Edit, naming
 from graphrift.cases.fx_edit.sketch import Sketch
 from graphrift.emit.program import Program, Step
 from graphrift.emit.sources import definition
+from graphrift.emit.torch_source import dynamic_axes
 from graphrift.emit.writer import indented
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def program(start: Sketch, edits: Sequence[Edit]) -> Program:
             f"# What Original should be after dead-code elimination and these edits: {history or 'none'}.\n"
             + _module("Model", end),
             f"def arguments(feed):\n    return {tensors}",
-            f"DYNAMIC = {dynamic}",
+            *dynamic_axes(dynamic),
         ]
     )
     text = source + "".join(step.code for step in preparation)

@@ -61,12 +61,15 @@ def from_a_size(script: Script, site: Site) -> None:
     substitute(node, literal, _plus(formula.format(n=variable), literal.value - value))
     script.forward.body[:0] = parsed(f"{variable} = {name}.shape[{axis}]")
     script.imports += ["import math"] if "math" in formula else []
-    for statement in script.body:
+    dynamic: list[list[int]] = [[] for _ in parameters]
+    for statement in list(script.body):
         match statement:
-            case ast.Assign([ast.Name("DYNAMIC")], ast.List(elts=[*lists])):
-                marked = lists[parameters.index(name)]
-                assert isinstance(marked, ast.List)
-                marked.elts += [] if axis in ast.literal_eval(marked) else [ast.Constant(axis)]
+            case ast.Assign([ast.Name("DYNAMIC")], lists):
+                dynamic = ast.literal_eval(lists)
+                script.body.remove(statement)
+    marked = dynamic[parameters.index(name)]
+    marked += [] if axis in marked else [axis]
+    script.body += parsed(f"DYNAMIC = {dynamic}")
 
 
 def changing_floats(script: Script, site: Site) -> None:
