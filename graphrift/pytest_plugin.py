@@ -3,6 +3,7 @@
 Enable it with `pytest_plugins = ["graphrift.pytest_plugin"]` in a root `conftest.py`.
 """
 
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -96,8 +97,9 @@ def pytest_configure_node(node: Any) -> None:
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
-def pytest_xdist_auto_num_workers(config: pytest.Config) -> int:
-    return default_jobs()
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    """None leaves it to xdist, which reads the variable."""
+    return None if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") else default_jobs()
 
 
 def pytest_report_header(config: pytest.Config) -> str:

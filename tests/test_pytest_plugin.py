@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from graphrift.campaign.crew import default_jobs
 from graphrift.runner.environment import package_environment
 
 SUITE = """
@@ -51,3 +52,10 @@ def test_a_bad_option_is_a_usage_error(run):
     result = run("--graphrift-time=soon")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*'soon' is not a duration*"])
+
+
+def test_the_variable_of_xdist_sets_the_number_of_workers(pytestconfig, monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "37")
+    assert pytestconfig.hook.pytest_xdist_auto_num_workers(config=pytestconfig) == 37
+    monkeypatch.delenv("PYTEST_XDIST_AUTO_NUM_WORKERS")
+    assert pytestconfig.hook.pytest_xdist_auto_num_workers(config=pytestconfig) == default_jobs()

@@ -44,16 +44,20 @@ jobs:
         frameworks: [pinned, newest]
         shard: [1/4, 2/4, 3/4, 4/4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      # pip would take torch's CUDA build, several gigabytes that these runners cannot use.
       - name: Install the ${{ matrix.frameworks }} frameworks
         env:
-          PIP_CONSTRAINT: ${{ matrix.frameworks == 'pinned' && 'constraints.txt' || '' }}
-        run: pip install --no-cache-dir ".[all]" && graphrift routes
+          PINS: ${{ matrix.frameworks == 'pinned' && 'constraints.txt' || '' }}
+        run: |
+          pip install uv
+          uv pip install --system --no-cache --torch-backend cpu ${PINS:+--constraint "$PINS"} ".[all]"
+          graphrift routes
       # Findings fail the report job, once for all shards. Only a failure of graphrift's own fails this one.
       - name: Fuzz
         env:
@@ -66,7 +70,7 @@ jobs:
           !cancelled() && matrix.frameworks == 'newest' && startsWith(matrix.shard, '1/')
           && hashFiles('suites/known/*/finding.json') != ''
         run: graphrift replay suites/known --out reports/shard --exit-zero
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: shard-${{ strategy.job-index }}-${{ matrix.frameworks }}
@@ -79,21 +83,21 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install graphrift alone
         run: pip install --constraint constraints.txt .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: reports/shards
       - name: Merge the shards, and fail on new findings
         run: graphrift report reports/shards/* --out reports/nightly
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: report-${{ needs.seed.outputs.seed }}

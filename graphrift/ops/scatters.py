@@ -21,7 +21,7 @@ from graphrift.ops.gathers import (
 from graphrift.ops.proposer import Proposal, Proposer, Value, number, proposal, sometimes, unless_default
 from graphrift.ops.rules import axis_in, require_may_stretch, same_dtype, same_shape, with_dim
 from graphrift.ops.site import Site, Spelling
-from graphrift.ops.slicing import infer_select, propose_select, select
+from graphrift.ops.slicing import LAST, clamped, infer_select, propose_select, select
 from graphrift.ops.subscripts import listed, natural, only
 
 combines = partial(indexes, special_values=False)
@@ -316,12 +316,17 @@ def _propose_slice_scatter(g: Proposer, x: Value) -> Proposal:
     size = size_of(x.shape[axis])
     start, end = (
         sometimes(g, g.draw.integer(-size - 1, size - 1)),
-        sometimes(g, g.draw.choice((-1, size + 2, 2**63 - 1, size // 2 + 1))),
+        sometimes(g, g.draw.choice((-1, size + 2, LAST, size // 2 + 1))),
     )
     part = g.operand(x.dtype, with_dim(x.shape, axis, len(range(size)[start:end:step])))
     return proposal(
         x, part, axis=unless_default(g, axis, 0), start=start, end=end, step=unless_default(g, step, 1)
     )
+
+
+def _torch_slice_scatter(n: Site) -> str:
+    start, end = (bound and clamped(bound) for bound in (n.start, n.end))
+    return f"torch.slice_scatter({n.x}, {n.y}, {n.axis}, {start}, {end}, {n.step})"
 
 
 indexes(
@@ -330,7 +335,7 @@ indexes(
     reference=lambda x, part, axis, start, end, step: _replaced(x, part, axis, slice(start, end, step)),
     propose=_propose_slice_scatter,
     defaults={"axis": 0, "start": None, "end": None, "step": 1},
-    torch="torch.slice_scatter({x}, {y}, {axis}, {start}, {end}, {step})",
+    torch=_torch_slice_scatter,
 )
 
 

@@ -22,6 +22,11 @@ _FAR = 2**31 - 1
 Ints = Sequence[int]
 
 
+def clamped(index: int) -> int:
+    """No framework takes an index beyond int64, and the nearest one within means the same."""
+    return max(FIRST, min(index, LAST))
+
+
 def _slices(rank: int, starts: Ints, ends: Ints, axes: Ints | None, steps: Ints | None) -> dict[int, slice]:
     """Python's slice for each axis. A bound that lies beyond any size is left open."""
     axes = range(len(starts)) if axes is None else axes

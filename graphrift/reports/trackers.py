@@ -78,9 +78,9 @@ TRACKERS = {
         ),
     ),
     "tensorflow": _TENSORFLOW,
-    # The scripts reach these two through TensorFlow's API.
+    # The scripts reach XLA through TensorFlow's API.
     "xla": replace(_TENSORFLOW, prefix="[XLA] "),
-    "tflite": replace(_TENSORFLOW, prefix="[TFLite] "),
+    "tflite": Tracker("google-ai-edge/LiteRT"),
     "tf2onnx": Tracker("onnx/tensorflow-onnx"),
 }
 

@@ -1,4 +1,4 @@
-"""The TensorFlow Lite converter and interpreter."""
+"""The TensorFlow Lite converter, and LiteRT's interpreter."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from graphrift.routes.stages import Feeds, named, stage, switched
 if TYPE_CHECKING:
     import numpy as np
     import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
     from tensorflow.lite.python import schema_py_generated as schema
     from tensorflow.python.framework import op_callbacks
 
@@ -50,7 +51,7 @@ FUSED = (
 )  # fmt: skip
 
 # Behind a tensor of unknown size, a kernel is prepared in `invoke` and not in `allocate_tensors`.
-_KERNEL_ERROR = r"tensorflow/lite/[^\n]+?(?= ?Node number)"
+_KERNEL_ERROR = r"(?:tensorflow/|tf)lite/[^\n]+?(?= ?Node number)"
 
 
 @stage(
@@ -113,12 +114,10 @@ def output(lite: Any, spec: dict[str, Any]) -> Array:
 @stage("run", "tflite", refusals=KERNEL_LIMITS, headlines=HEADLINES, cause=_KERNEL_ERROR)
 def _run(blob: bytes, feeds: Feeds, *, delegated: bool, off: list[str], plain: bool) -> None:
     if plain:
-        lite = tf.lite.Interpreter(model_content=blob)
+        lite = Interpreter(model_content=blob)
     else:
-        kernels = tf.lite.experimental.OpResolverType[
-            "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if not delegated or off else "AUTO"
-        ]
-        lite = tf.lite.Interpreter(model_content=blob, experimental_op_resolver_type=kernels)
+        kernels = OpResolverType["BUILTIN_WITHOUT_DEFAULT_DELEGATES" if not delegated or off else "AUTO"]
+        lite = Interpreter(model_content=blob, experimental_op_resolver_type=kernels)
     results = []
     for feed in feeds:
         for spec, array in zip(lite.get_input_details(), feed.values(), strict=True):
@@ -147,10 +146,10 @@ ROUTES = (
         "tflite",
         "tf",
         "tflite",
-        "the TensorFlow Lite converter and interpreter",
+        "the TensorFlow Lite converter and LiteRT's interpreter",
         _stages,
         tensorflow.BASELINE,
-        tensorflow.PACKAGES,
+        (*tensorflow.PACKAGES, "ai-edge-litert"),
         extra="tensorflow",
         options=OPTIONS,
         switches=lambda options: named(("XNNPACK",)),

@@ -12,6 +12,7 @@ _REWRITES = [
     (re.compile(pattern, flags), replacement)
     for pattern, replacement, flags in (
         (r"\x1b\[[0-9;]*m", "", 0),
+        (r"\btflite/(?=\w+/)", "tensorflow/lite/", 0),  # LiteRT moved the same sources.
         (r"(?:[A-Za-z]:)?(?:/[\w.+@-]+)+/([\w.+-]+)", r"\1", 0),
         (r"(\.(?:cc|cpp|c|h|py)):\d+ .*?\)(?: const)?(?: \[with .*?\])? (?=[A-Z]|.* was false)", r"\1 ", 0),
         (r", node name: [^()]*(?=\))", "", 0),  # ONNX adds it only where the node has one.

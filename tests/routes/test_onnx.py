@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,24 @@ def test_hits_of_one_bug_agree_and_different_bugs_differ():
         assert bug["says"] in form
         forms.append(form)
     assert len(set(forms)) == len(forms)
+
+
+@pytest.mark.parametrize("options", [{}, {"off": []}, {"off": ["ConstantSharing"]}])
+def test_the_lossy_quantization_of_weights_stays_off_whatever_else_is(workers, options):
+    """ONNX Runtime would quantize this float weight, since the Gemm lies between DQ and Q."""
+
+    def build(g):
+        scale, zero = g.constant(0.5, "float32"), g.constant(0, "int8")
+        x = g.dequantize(g.fed(np.int8([[100, 0], [80, 0]])), scale, zero)
+        product = g.gemm(x, g.constant([[0.001, 0.002], [2, -2]], "float32"))
+        return g.quantize(product, g.constant(0.005, "float32"), zero)
+
+    subject = trial("ort", build, **options)
+    assert judge(workers, subject).outcome == "passed"
+    assert "WeightBiasQuantization" not in run_stages(workers, subject, subject.route.passes(options)).fired
+
+    def careless(options):
+        stages = subject.route.stages(options)
+        return [replace(s, code=s.code.replace("WeightBiasQuantization", "")) for s in stages]
+
+    assert judge(workers, replace(subject, route=replace(subject.route, stages=careless))).outcome == "failed"

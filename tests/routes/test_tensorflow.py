@@ -233,7 +233,8 @@ def test_tflite_lacks_only_operators_and_dtypes_that_exist():
 
 
 def test_the_flatbuffer_has_the_inputs_in_order(workers):
-    then = "fired = [x['shape'].size for x in tf.lite.Interpreter(model_content=blob).get_input_details()]"
+    then = "fired = [x['shape'].size for x in Interpreter(model_content=blob).get_input_details()]"
+    then = f"from ai_edge_litert.interpreter import Interpreter\n{then}"
     reply = run(workers, "tflite", "return [x + x]", then=then, stages=lambda options: tflite.conversion())
     assert reply.fired == ["0", "4"]
 

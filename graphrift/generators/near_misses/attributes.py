@@ -6,6 +6,7 @@ from graphrift.generators.builder import Builder
 from graphrift.generators.near_misses.spot import Spot, mutation
 from graphrift.ir.types import INDICES
 from graphrift.ops import REGISTRY
+from graphrift.ops.slicing import clamped
 
 NUDGED = (
     "axis", "axes", "starts", "ends", "steps", "pads", "strides", "dilations", "repeats", "shifts", "k",
@@ -70,7 +71,7 @@ def nudge_attribute(spot: Spot) -> None:
     value, step = spot.node.attrs[name], spot.draw.choice((1, -1))
     if isinstance(value, list):
         index = spot.draw.integer(0, len(value) - 1)
-        value = [*value[:index], value[index] + step, *value[index + 1 :]]
+        value = [*value[:index], clamped(value[index] + step), *value[index + 1 :]]
     else:
-        value = value * 2.0**step if isinstance(value, float) else value + step
+        value = value * 2.0**step if isinstance(value, float) else clamped(value + step)
     spot.set_attribute(name, value)
