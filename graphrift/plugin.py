@@ -13,7 +13,7 @@ from graphrift.emit.specialize import Variable
 from graphrift.ir.types import Dialect
 from graphrift.routes import ort, pytorch, tensorflow
 from graphrift.routes.profile import claimed
-from graphrift.routes.route import Options, Route, Stage
+from graphrift.routes.route import LAST_WORDS, Options, Route, Stage
 from graphrift.routes.stages import Feeds, named, stage, switched
 
 __all__ = ["Route", "route"]
@@ -26,12 +26,12 @@ _SOURCES = {
 }
 
 
-@stage("compile", "")
+@stage("compile", "", cause=LAST_WORDS)
 def _compile(model: Any, *, function: Callable[..., Any], example: Any, off: list[str] | None) -> None:
     compiled = function(model, copy.deepcopy(example), off=off)
 
 
-@stage("run", "")
+@stage("run", "", cause=LAST_WORDS)
 def _run(compiled: Any, feeds: Feeds, *, function: Callable[..., Any], inputs: Any) -> None:
     results = [[np.array(y) for y in function(compiled, inputs)] for feed in feeds]
 
@@ -73,8 +73,10 @@ def route(
         raise TypeError("unsupported, passes and packages are lists of strings")
     baseline, second_opinion, needed, inputs = _SOURCES[dialect]
     _, imports, definitions = standalone(compile, run)
-    refusals = tuple(unsupported)
-    profile = claimed({"operators": operators, "dtypes": dtypes, "precision": precision})
+    profile = claimed(
+        {"operators": operators, "dtypes": dtypes, "precision": precision, "unsupported": list(unsupported)}
+    )
+    refusals = profile.unsupported
 
     def stages(options: Options) -> tuple[Stage, ...]:
         example = Variable(inputs.replace("feed", "feeds[0]"))

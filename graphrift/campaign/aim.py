@@ -69,7 +69,7 @@ def _own_names(dialect: Dialect, environment: Environment) -> frozenset[str]:
 
 def misses(route: Route, generators: Collection[str], wanted: Collection[str]) -> str | None:
     """Why no case can be made for the route, if that shows without a worker."""
-    if (scope := scope_of(route, wanted)) is None or not (wanted or route.profile.beyond == 0):
+    if (route.profile.beyond and not wanted) or (scope := scope_of(route, wanted)) is None:
         return None
     target = Target(route.dialect, opsets=route.opsets, symbolic=route.symbolic, scope=scope)
     names = sorted(generators, key=lambda name: -GENERATORS[name].weight)
@@ -87,9 +87,9 @@ def _no_graph(target: Target) -> str:
     return f"gets no graph from these generators that {' and '.join(wishes)}"
 
 
-def drawn_generator(draw: Choices, weights: Mapping[str, float], target: Target) -> str:
-    """One that misses the scope leaves its share to its group, so the few patterns that fit get them all."""
-    name, left = draw.weighted(list(weights), list(weights.values())), weights
+def reaching(name: str, draw: Choices, weights: Mapping[str, float], target: Target) -> str:
+    """That generator or, if it misses the scope, another. The few patterns that fit get the share of all."""
+    left = weights
     while target.scope and not _reaches(name, target):
         left = {other: weight for other, weight in left.items() if other != name}
         group = name.partition("/")[0]

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from graphrift.campaign.aim import check_names, misses
 from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.campaign.budget import Budget
+from graphrift.campaign.coordinator import Campaign
 from graphrift.campaign.feedback import Feedback
 from graphrift.campaign.fixed import BATCH_SECONDS, batch_size
 from graphrift.campaign.fuzz_cases import FuzzCases
@@ -15,6 +17,7 @@ from graphrift.campaign.sharing import Stream, stream_of
 from graphrift.campaign.variants import Variants
 from graphrift.errors import UsageError
 from graphrift.generators import GENERATORS, Generator
+from graphrift.routes.profile import BadClaim
 from graphrift.routes.route import CHEAP, Route
 
 WARM_BONUS = 15.0
@@ -39,6 +42,7 @@ class FuzzPlan:
     feedback: bool = True
     arguments: str = ""
     seconds: float = float("inf")
+    wanted: Sequence[str] = ()
 
 
 @dataclass
@@ -73,6 +77,26 @@ def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str
         for generator in generators
         if route.dialect in generator.dialects and (route.backward or not generator.backward)
     }
+
+
+def aimed(
+    campaign: Campaign, generators: Sequence[Generator], wanted: Sequence[str], *, named: bool
+) -> Campaign:
+    """Without the routes for which no case can be made. If the user has `named` one, that is an error."""
+    try:
+        check_names(wanted, campaign.routes)
+    except BadClaim as error:
+        raise UsageError(f"--operator: {error}") from error
+    routes: list[Route] = []
+    skipped: dict[str, str] = {}
+    for route in campaign.routes:
+        if reason := misses(route, generator_weights(generators, route), wanted):
+            if named or route.external or len(skipped) + 1 == len(campaign.routes):
+                raise UsageError(f"the route {route.name} {reason}")
+            skipped[route.name] = reason
+        else:
+            routes.append(route)
+    return replace(campaign, routes=routes, skipped=campaign.skipped | skipped)
 
 
 class FuzzSchedule:
@@ -125,7 +149,9 @@ class FuzzSchedule:
     def _cases(self, lane: _Lane, items: Sequence[int]) -> FuzzCases:
         plan = self._plan
         peers = sum(stream_of(other.route) == stream_of(lane.route) for other in self._lanes.values())
-        cases = FuzzCases(plan.seed, plan.nodes, lane.weights, plan.arguments, shares=peers > 1)
+        cases = FuzzCases(
+            plan.seed, plan.nodes, lane.weights, plan.arguments, shares=peers > 1, wanted=plan.wanted
+        )
         if not plan.feedback:
             return cases
         unexplored = lane.weights.keys() - lane.feedback.explored() if lane.route.cost < CHEAP else ()

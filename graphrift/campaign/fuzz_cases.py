@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from graphrift.campaign.aim import reaching
 from graphrift.campaign.batch import Made
 from graphrift.campaign.canary import usable_opsets
-from graphrift.campaign.capabilities import Pairs, baseline_refusals, lacking, route_refusals, uses
+from graphrift.campaign.capabilities import Pairs, baseline_refusals, route_refusals, uses
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.sharing import shared, stream_of
 from graphrift.campaign.variants import STRIDE
@@ -19,6 +20,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
 from graphrift.emit.rewrites import PYTHON
 from graphrift.generators import GENERATORS, Generator
+from graphrift.generators.aiming import scope_of
 from graphrift.generators.builder import Target
 from graphrift.generators.near_misses import near_miss
 from graphrift.generators.packing import companions, packed, packs_well
@@ -60,27 +62,32 @@ class FuzzCases:
     """Whether another route of the run draws the same graphs."""
     parents: Mapping[int, str] = field(default_factory=dict)
     """For the index of a variant, the generator that made its parent."""
+    wanted: Sequence[str] = ()
+    """Every case holds one of these operators."""
 
     def make(self, item: int, route: Route, workers: Workers) -> Made:
         variant, index = divmod(item, STRIDE)
         draw = SeededChoices(self.seed, route.name, index)
         stream = (self.seed, stream_of(route), index)
         common = SeededChoices(*stream, "common")
-        name = self.parents.get(item) or self._generator(common.integer(0, 2**32 - 1))
+        beyond = bool(route.profile.beyond) and draw.chance(route.profile.beyond)
+        scope, opsets = scope_of(route, self.wanted, beyond=beyond), usable_opsets(workers, route)
+        target = Target(
+            route.dialect, self.nodes, opsets, symbolic=route.symbolic, workers=workers, scope=scope
+        )
+        name = self._generator(common.integer(0, 2**32 - 1))
+        name = self.parents.get(item) or reaching(name, SeededChoices(*stream, "aim"), self.weights, target)
         options, backward = _options(draw, route), GENERATORS[name].backward
         if backward:
             options = {key: value for key, value in options.items() if key not in FORWARD_ONLY}
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
-        opsets = usable_opsets(workers, route)
         # With every size symbolic, a compile's cost is no longer mostly a fixed one.
         packing = None if options.get("dynamic") or backward else route.packing
         packs = packing is not None and draw.chance(packing.share)
-        nodes = min(self.nodes, draw.choice(packing.sizes)) if packing and packs else self.nodes
-        target = Target(route.dialect, nodes, opsets, symbolic=route.symbolic, workers=workers)
+        if packing and packs:
+            target = replace(target, nodes=min(self.nodes, draw.choice(packing.sizes)))
         probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.
         refused = probed if steered else {}
-        if route.profile.narrow and not draw.chance(route.profile.beyond):
-            refused = {opset: refused.get(opset, frozenset()) | lacking(route) for opset in opsets}
 
         def original(*number: int) -> Case:
             key = (*stream, name, *number)
@@ -88,7 +95,8 @@ class FuzzCases:
             return shared((key, target, *refused.items()), make, self.nodes) if self.shares else make()
 
         def varied(*number: int) -> Case:
-            return _vary(parent, SeededChoices(self.seed, route.name, item, *number), target, refused)
+            case = _vary(parent, SeededChoices(self.seed, route.name, item, *number), target, refused)
+            return parent if scope and (scope.outside(case) or not scope.hits(case)) else case
 
         parent = original()
         case = varied() if variant else parent
@@ -137,7 +145,7 @@ def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapp
     for _ in range(STEERED_ATTEMPTS if refused else 0):
         opset = draw.choice(target.opsets)
         with suppress(Invalid):
-            return generator.make(draw, replace(target, opsets=(opset,), avoid=refused[opset]))
+            return generator.attempt(draw, replace(target, opsets=(opset,), avoid=refused[opset]))
     return generator.generate(draw, target)
 
 

@@ -10,7 +10,9 @@ from graphrift.cli import options
 
 if TYPE_CHECKING:
     from graphrift.campaign.ledger import Ledger
+    from graphrift.cli.session import Session
     from graphrift.reports.conformance_matrix import Comparison, Matrix
+    from graphrift.routes.route import Route
 
 LISTED_CHANGES = 20
 
@@ -101,11 +103,33 @@ def conformance(
 
     _show(matrix, comparison)
     _say(f"Matrix: {campaign.out / PAGE}")
+    _write_profiles(session, campaign.routes, ledger, matrix)
     _require_trustworthy(ledger, matrix)
     if baseline and comparison and not comparison.compared:
         raise UsageError(f"{baseline} has none of these cells, so it cannot be their baseline")
     failed = comparison.worse if baseline and comparison else _has_new_findings(ledger, matrix)
     return int(bool(failed) and not session.exit_zero)
+
+
+def _write_profiles(
+    session: "Session", routes: Sequence["Route"], ledger: "Ledger", matrix: "Matrix"
+) -> None:
+    from graphrift.conformance.claims import apparent_precision, profile_text
+    from graphrift.runner.workers import Workers
+
+    for route in routes:
+        name = "profile.toml" if len(routes) == 1 else f"profile-{route.name}.toml"
+        path, column = ledger.store.root / name, matrix[route.name]
+        if not column.finished or (session.profile and session.profile.resolve() == path.resolve()):
+            continue
+        with Workers(session.limits) as workers:
+            precision = apparent_precision(workers, route, column)
+        if text := profile_text(route, column, precision):
+            with ledger.store.locked():
+                ledger.store.write(name, text.encode())
+            _say(f"Profile of what {route.name} took, for --profile: {path}")
+        if precision != route.profile.precision:
+            _say(f"{route.name} seems to round to {precision}. With this profile, that is no finding.")
 
 
 def _say(text: str) -> None:

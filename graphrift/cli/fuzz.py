@@ -1,12 +1,14 @@
 """`graphrift fuzz`"""
 
 import secrets
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from graphrift.cli import options
+from graphrift.errors import UsageError
 
 DEFAULT_SECONDS = 120.0
 
@@ -16,6 +18,14 @@ DEFAULT_SECONDS = 120.0
 @click.option(
     "--generator", "generators", multiple=True, metavar="G", help="A generator to use. Default: all."
 )
+@click.option(
+    "--operator",
+    "operators",
+    multiple=True,
+    metavar="NAME...",
+    help="Only graphs that hold one of these, by graphrift's names or the dialect's.",
+)
+@click.argument("more", nargs=-1, metavar="")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a random one.")
 @click.option(
     "--time", "seconds", type=options.parse_duration, metavar="TIME", help="90s, 10m, 2h. Default: 2m."
@@ -39,6 +49,8 @@ DEFAULT_SECONDS = 120.0
 @options.run_options
 def fuzz(
     generators: Sequence[str],
+    operators: Sequence[str],
+    more: Sequence[str],
     seed: int | None,
     seconds: float | None,
     cases: int | None,
@@ -51,9 +63,14 @@ def fuzz(
 ) -> int:
     """Generate graphs, run them through compilers, and reduce what fails."""
     from graphrift.campaign.cluster import ClusterCrew
-    from graphrift.campaign.fuzz import FuzzPlan, FuzzSchedule, choose_generators, generator_weights
+    from graphrift.campaign.fuzz import FuzzPlan, FuzzSchedule, aimed, choose_generators, generator_weights
     from graphrift.cli.session import Session
 
+    if more and not operators:
+        raise UsageError(f"unexpected argument {more[0]!r}; to run a file, use `graphrift check`")
+    wanted = sorted({name for words in (*operators, *more) for name in words.replace(",", " ").split()})
+    if operators and not wanted:
+        raise UsageError("--operator needs a name, such as Conv")
     session = Session(**shared)
     chosen = choose_generators(generators)
     campaign = session.campaign(
@@ -64,6 +81,7 @@ def fuzz(
             None if generator_weights(chosen, route) else "takes none of these generators' graphs"
         ),
     )
+    campaign = aimed(campaign, chosen, wanted, named=bool(session.routes))
     steer = cases is None if feedback is None else feedback
     plan = FuzzPlan(
         campaign.seed,
@@ -73,8 +91,9 @@ def fuzz(
         nodes,
         shard,
         steer,
-        session.extension_arguments,
+        session.extension_arguments + "".join(f"--operator {shlex.quote(name)} " for name in wanted),
         campaign.seconds,
+        wanted,
     )
     names = [route.name for route in campaign.routes]
     crew = ClusterCrew(scheduler, names, campaign.extensions, session.limits) if scheduler else None

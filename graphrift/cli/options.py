@@ -53,7 +53,24 @@ backend_option = click.option(
     help="Test a torch.compile backend.",
 )
 
-target_options = _together(plugin_option, backend_option, python_option)
+target_options = _together(
+    plugin_option,
+    click.option(
+        "--command",
+        "commands",
+        multiple=True,
+        metavar="'CMD {model} {inputs} {outputs}'",
+        help="Test an ONNX compiler that is a program. Inputs and outputs are .npz files, by name.",
+    ),
+    backend_option,
+    click.option(
+        "--profile",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="What the compiler under test claims.",
+    ),
+    python_option,
+)
 
 route_options = _together(
     click.option(

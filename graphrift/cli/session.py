@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from graphrift.campaign.aim import check_names
 from graphrift.campaign.coordinator import Campaign, Schedule, conduct
 from graphrift.campaign.crew import Crew, ProcessCrew, default_jobs
 from graphrift.campaign.ledger import Ledger
 from graphrift.campaign.selection import choose_routes
 from graphrift.errors import HarnessError, UsageError
+from graphrift.extensions.command import Command
 from graphrift.extensions.loading import Extensions, UserFile
 from graphrift.extensions.torch_backend import read_backend
+from graphrift.loaders.profile_file import ProfileFile
 from graphrift.reports.shortfalls import why_untested
 from graphrift.reports.terminal import Terminal
 from graphrift.routes.environment import OWN, Environment
+from graphrift.routes.profile import BadClaim
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Limits
 from graphrift.triage.known import Known, load_known
@@ -32,6 +36,8 @@ class Session:
     onnx_passes: Sequence[str] = ()
     fx_passes: Sequence[str] = ()
     torch_backends: Sequence[str] = ()
+    commands: Sequence[str] = ()
+    profile: Path | None = None
     python: str | None = None
     known: Path | None = None
     no_known: bool = False
@@ -42,6 +48,10 @@ class Session:
     exit_zero: bool = False
 
     @cached_property
+    def _profile_file(self) -> ProfileFile | None:
+        return ProfileFile.read(self.profile) if self.profile else None
+
+    @cached_property
     def extensions(self) -> Extensions:
         return Extensions(
             tuple(map(UserFile.read_function, self.onnx_passes)),
@@ -49,13 +59,16 @@ class Session:
             tuple(map(UserFile.read, self.plugins)),
             environment=OWN if self.python is None else Environment.at(self.python),
             torch_backends=tuple(map(read_backend, self.torch_backends)),
+            commands=tuple(map(Command.read, self.commands)),
+            profile=self._profile_file.profile if self._profile_file else None,
         )
 
     @property
     def extension_arguments(self) -> str:
         """The options that brought the extensions, for a command that repeats a case."""
         given = {"--plugin": self.plugins, "--onnx-pass": self.onnx_passes, "--fx-pass": self.fx_passes}
-        given["--torch-backend"] = self.torch_backends
+        given |= {"--torch-backend": self.torch_backends, "--command": self.commands}
+        given["--profile"] = [str(self.profile)] if self.profile else []
         given |= {flag: [value] for flag, value in {"--python": self.python}.items() if value}
         return "".join(f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
 
@@ -77,9 +90,22 @@ class Session:
         unfit: Callable[[Route], str | None] = lambda route: None,
     ) -> Campaign:
         routes, skipped = choose_routes(self.routes, self.extensions, unfit)
+        self._check_operators(routes)
         out = self.out or Path("reports", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}")
         known, resumes = self.known_findings(), command != "conformance"  # Its cells name their findings.
         return Campaign(command, routes, out, seed, seconds, self.extensions, known, skipped, resumes)
+
+    def _check_operators(self, routes: Sequence[Route]) -> None:
+        if (file := self._profile_file) and file.profile.operators:
+            try:
+                return check_names(file.profile.operators, routes)
+            except BadClaim as error:
+                raise file.mistake(error) from error
+        for route in routes:
+            try:
+                check_names(route.profile.operators or (), [route])
+            except BadClaim as error:
+                raise UsageError(f"the route {route.name}: {error}") from error
 
     def run(
         self, campaign: Campaign, schedule: Callable[[Ledger], Schedule], crew: Crew | None = None

@@ -17,6 +17,7 @@ from graphrift.conformance import cells
 from graphrift.conformance.cells import Cell, build, cells_of
 from graphrift.conformance.plan import Item
 from graphrift.extensions.loading import Extensions
+from graphrift.generators.aiming import scope_of
 from graphrift.ops import REGISTRY
 from graphrift.oracles.verdict import Trial
 from graphrift.reports.conformance_matrix import Column, Matrix, Result, read_if_present, save
@@ -36,6 +37,9 @@ class ConformanceCases:
 
     def make(self, item: Item, route: Route, workers: Workers) -> Made:
         case = build(item, route.dialect) if isinstance(item, Cell) else item.case()
+        scope = None if route.profile.beyond else scope_of(route)
+        if case and scope and scope.outside(case):
+            case = None
         command = (
             f"graphrift conformance {self.arguments}--route {route.name} --operator {item.operator} "
             f"--cell {shlex.quote(item.id)}"

@@ -21,7 +21,7 @@ from graphrift.errors import UsageError
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.routes import ort
 from graphrift.routes.environment import Environment
-from graphrift.routes.route import Route
+from graphrift.routes.route import LAST_WORDS, Route
 from graphrift.routes.stages import Feeds, stage
 
 if TYPE_CHECKING:
@@ -96,13 +96,13 @@ def outputs_in(written: bytes | None, model: onnx.ModelProto) -> list[Any]:
     return [arrays[y.name] for y in model.graph.output]
 
 
-@stage("compile", "")
+@stage("compile", "", cause=LAST_WORDS)
 def _compile(model: onnx.ModelProto, feeds: Feeds, *, words: list[str], folder: str) -> None:
     written = [call(words, folder, model, feed) for feed in feeds]
 
 
 # Whichever graph shows it, a file that is missing or malformed in one way is one bug.
-@stage("run", "", symptom="invalid-output", cause=r"^ChildProcessError: [^\n]*")
+@stage("run", "", symptom="invalid-output", cause=r"(?<=^ChildProcessError: )[^\n]*")
 def _read(model: onnx.ModelProto, written: list[bytes | None]) -> None:
     results = [outputs_in(file, model) for file in written]
 
@@ -122,6 +122,6 @@ def command_route(command: Command, environment: Environment) -> Route:
         opsets=(DEFAULT_OPSET,),
         cost=0.1,
         timeout=30.0,
-        obstacle=lambda: obstacle,
+        obstacle=lambda environment: obstacle,
         external=True,
     )

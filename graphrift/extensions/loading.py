@@ -4,17 +4,19 @@ import importlib.metadata
 import linecache
 import sys
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 
 from graphrift.errors import UsageError
+from graphrift.extensions.command import Command, command_route
 from graphrift.extensions.fx_pass import fx_pass_route
 from graphrift.extensions.passes import onnx_pass_route, user_routes
 from graphrift.extensions.torch_backend import backend_route
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes import BUILT_IN
 from graphrift.routes.environment import OWN, Environment
-from graphrift.routes.route import Route
+from graphrift.routes.profile import Profile
+from graphrift.routes.route import Route, Stage
 
 ENTRY_POINTS = "graphrift.routes"
 
@@ -26,6 +28,9 @@ class Extensions:
     plugins: tuple[UserFile, ...] = ()
     environment: Environment = field(default=OWN, repr=False)
     torch_backends: tuple[UserFile | str, ...] = ()
+    commands: tuple[Command, ...] = ()
+    profile: Profile | None = None
+    """For every route of the run."""
 
 
 @cache
@@ -34,9 +39,27 @@ def all_routes(extensions: Extensions) -> dict[str, Route]:
     for route in (*_installed_routes(), *plugin_routes(extensions), *pass_routes(extensions)):
         if routes.setdefault(route.name, route) is not route:
             raise UsageError(f"there are two routes named {route.name}")
+    if profile := extensions.profile:
+        routes = {name: _claiming(route, profile) for name, route in routes.items()}
     if extensions.environment == OWN:
         return routes
     return {name: replace(route, environment=extensions.environment) for name, route in routes.items()}
+
+
+def _claiming(route: Route, profile: Profile) -> Route:
+    @cache
+    def refusing(step: Stage) -> Stage:
+        if step.bookkeeping:
+            return step
+        otherwise = step.otherwise and refusing(step.otherwise)
+        return replace(step, refusals=(*step.refusals, *profile.unsupported), otherwise=otherwise)
+
+    return replace(
+        route,
+        stages=lambda options: tuple(map(refusing, route.stages(options))),
+        opsets=profile.opsets or route.opsets,
+        profile=route.profile.under(profile),
+    )
 
 
 @cache
@@ -45,6 +68,7 @@ def pass_routes(extensions: Extensions) -> list[Route]:
         *user_routes(onnx_pass_route, extensions.onnx_passes),
         *user_routes(fx_pass_route, extensions.fx_passes),
         *user_routes(backend_route, extensions.torch_backends),
+        *user_routes(partial(command_route, environment=extensions.environment), extensions.commands),
     ]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphrift.emit.program import Program
 from graphrift.extensions.user_file import UserFile
+from graphrift.routes.environment import Environment
 from graphrift.routes.onnx_pass import pass_route
 from graphrift.routes.route import Route, Stage
 from graphrift.routes.stages import stage
@@ -61,16 +62,18 @@ def user_routes(make: Callable[[Given], Route], given: Sequence[Given]) -> list[
     return routes
 
 
-def load_error(stages: Sequence[Stage]) -> str | None:
-    with Workers() as workers:
+def load_error(stages: Sequence[Stage], environment: Environment) -> str | None:
+    with Workers(environment=environment) as workers:
         failure = workers.run("load", Task(Program((), "", "None"), stages, ()), LOAD_SECONDS).failure
     return failure.error if failure else None
 
 
 @cache
-def function_obstacle(file: UserFile, arguments: tuple[str, ...] = ("the model",)) -> str | None:
+def function_obstacle(
+    file: UserFile, environment: Environment, arguments: tuple[str, ...] = ("the model",)
+) -> str | None:
     """Why the function cannot be called, as a worker finds it."""
-    error = load_error((*file.stages(), _takes(arguments=arguments)))
+    error = load_error((*file.stages(), _takes(arguments=arguments)), environment)
     if error is None:
         return None
     if re.match(rf"AttributeError: module 'user_pass_\w+' has no attribute '{file.function}'", error):

@@ -13,6 +13,7 @@ from graphrift.errors import UsageError
 from graphrift.extensions.passes import function_obstacle, load_error
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes import dynamo
+from graphrift.routes.environment import Environment
 from graphrift.routes.pytorch import BASELINE, RESET
 from graphrift.routes.route import Options, Route, Stage
 from graphrift.routes.stages import stage
@@ -59,7 +60,7 @@ def backend_route(backend: UserFile | str) -> Route:
         timeout=180,
         obstacle=partial(_unregistered, backend)
         if isinstance(backend, str)
-        else partial(function_obstacle, backend, ("the graph", "its example inputs")),
+        else partial(function_obstacle, backend, arguments=("the graph", "its example inputs")),
     )
 
 
@@ -72,7 +73,7 @@ def _look_up(*, name: str) -> None:
 
 
 @cache
-def _unregistered(name: str) -> str | None:
-    if error := load_error((_look_up(name=name),)):
+def _unregistered(name: str, environment: Environment) -> str | None:
+    if error := load_error((_look_up(name=name),), environment):
         return f"needs a backend {name}, which torch cannot load: {error.removeprefix('LookupError: ')}"
     return None

@@ -70,25 +70,33 @@ class Scope:
             if not (isinstance(case, GraphCase) and DIALECTS[self.dialect].onnx_model):
                 lacking |= {operation.op for operation in case.operations()} - self.operators.canonical
         if self.dtypes is not None:
-            lacking |= set(_dtypes(case)) - self.dtypes
+            lacking |= set(dtypes_in(case)) - self.dtypes
         return lacking
 
     def spelled(self, node: Node, results: Sequence[TensorType], trace: Trace) -> Node:
         """The node in the first spelling from its own on that is inside. Raises `Invalid` if none is."""
         types = ChainMap(dict(zip(node.outputs, results)), trace.types)
         require(all(map(self.has_dtype, _node_dtypes(node, types, trace.constants))), "a dtype is outside")
-        if self.operators is None:
+        if self.operators is None and self.dtypes is None:
             return node
         dialect, spellings = DIALECTS[self.dialect], REGISTRY[node.op].spellings[self.dialect]
-        require(dialect.onnx_model or node.op in self.operators.canonical, "the profile lacks it")
+        if self.operators and not dialect.onnx_model:
+            require(node.op in self.operators.canonical, "the profile lacks it")
         for offset in range(len(spellings)):
             writer = dialect.writer(types, trace.constants, trace.style)
             writer.data = trace.data
             index, expression = writer.choose(replace(node, spelling=node.spelling + offset))
             writer.assign(node.outputs, expression)
-            if all(name in self.operators for name in writer.operators_in("\n".join(writer.lines))):
-                return replace(node, spelling=index)
-        raise Invalid("every spelling needs an operator that the profile lacks")
+            spelled = replace(node, spelling=index)
+            if not all(map(self.has_operator, writer.operators_in("\n".join(writer.lines)))):
+                continue
+            if self.dtypes is None or len(writer.lines) == 1:
+                return spelled
+            inputs = tuple(name for name in dict.fromkeys(node.inputs) if name and name not in writer.used)
+            alone = Graph(inputs, trace.constants, (spelled,), node.outputs, types, trace.style)
+            if writer.helper_dtypes(alone) <= self.dtypes:
+                return spelled
+        raise Invalid("every spelling needs something that the profile lacks")
 
     def hits(self, case: Case) -> bool:
         """Whether the case holds what is wanted."""
@@ -107,7 +115,7 @@ def _written(case: Case) -> set[str]:
     return writer.operators_in(case.program().source) if isinstance(case, GraphCase) else set()
 
 
-def _dtypes(case: Case) -> Iterator[str]:
+def dtypes_in(case: Case) -> Iterator[str]:
     if isinstance(case, GraphCase):
         yield from _graph_dtypes(case.graph)
         yield from DIALECTS[case.dialect].writer.helper_dtypes(case.graph)

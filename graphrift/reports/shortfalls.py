@@ -11,6 +11,10 @@ TOLERATED_HARNESS_ERRORS = 0.01
 FEW = 10
 """A campaign that judged fewer graphs than this on a route says next to nothing about it."""
 
+_GET_A_PROFILE = (
+    "To aim at what it takes, run `graphrift conformance` on it and give --profile what that writes"
+)
+
 
 def faults(run: Run) -> list[str]:
     """The ways in which graphrift itself let the run down."""
@@ -31,7 +35,9 @@ def warnings(run: Run, *, timed: bool) -> list[str]:
         fuzzed = run.command == "fuzz"
         if fuzzed and tally.cases >= FEW and 2 * tally.unsupported > tally.cases:
             refused = f"{name} refused {tally.unsupported:,} of {tally.cases:,} cases"
-            found.append(f"{refused}, most often with: {_commonest([tally], 'unsupported')}")
+            found.append(
+                f"{refused}, most often with: {_commonest([tally], 'unsupported')}. {_GET_A_PROFILE}"
+            )
         elif not tally.judged and not tally.broken:
             found.append(f"no case passed or failed on {name}: {why_untested([tally])}")
         elif fuzzed and tally.cases >= FEW and FEW * tally.judged < tally.cases:

@@ -18,6 +18,7 @@ OPTIONS = {"opset": (21, 21, 23, 23, 25, 22, 20, 19, 18, 18, 17, 16, 15, 14, 13,
 # The converter refuses through assertions. These say that the target opset cannot express the node.
 REFUSALS = (
     r"No Adapter (?:From|To|For)",
+    r"invalid version \(must be between",  # The installed onnx is older than the opset.
     r"No Previous Version of",
     r"unallowed for Opset Version",
     r"not supported (?:in Opset|for Opset|when (?:converting|downgrading))",

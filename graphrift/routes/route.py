@@ -17,6 +17,9 @@ Options: TypeAlias = Mapping[str, Any]
 # list from the global `OFF`, so that a repro can flip the switch.
 OFF = "off"
 
+LAST_WORDS = r"^killed by [\w ]+: [^\n]+"
+"""A `cause`: a program that says what went wrong before it dies of a signal has one bug for each saying."""
+
 CHEAP = 0.05
 """On a route that costs less than this a case, triage and feedback do not economize."""
 
@@ -131,7 +134,7 @@ class Route:
     """Seconds that one case may take."""
     worker: str = ""
     """Routes that name the same worker share a process. By default, those of one system do."""
-    obstacle: Callable[[], str | None] = lambda: None
+    obstacle: Callable[[Environment], str | None] = lambda environment: None
     """Anything else that is missing, such as a C++ compiler, and how to get it."""
     optional: bool = False
     """Left out of `graphrift[all]`."""
@@ -152,7 +155,7 @@ class Route:
             return f"needs {', '.join(absent)}: {environment.pip} install {wanted}"
         if DIALECTS[self.dialect].onnx_model and not OWN.version("onnx"):
             return "needs onnx beside graphrift too, which writes the models with it: pip install onnx"
-        return self.obstacle()
+        return self.obstacle(environment)
 
     def versions(self) -> dict[str, str]:
         return self.environment.versions(*self.packages)

@@ -9,6 +9,7 @@ from typing import Any
 from graphrift.emit.specialize import Variable
 from graphrift.routes import dynamo
 from graphrift.routes.dynamo import compile_and_call, one_in, require_compiled, watched
+from graphrift.routes.environment import Environment
 from graphrift.routes.inductor_passes import NO_EAGER_KERNEL, WITHOUT_ONEDNN, define_backend
 from graphrift.routes.pytorch import BASELINE, RESET, warm
 from graphrift.routes.route import OFF, Options, Packing, Route, Stage, Stages, option
@@ -83,7 +84,7 @@ def _switches(stages: Stages, method: str) -> Stages:
     return listing
 
 
-def _no_compiler() -> str | None:
+def _no_compiler(environment: Environment) -> str | None:
     compiler = os.environ.get("CXX", "g++")
     return None if shutil.which(compiler) else f"needs the C++ compiler {compiler}: install g++, or set CXX"
 

@@ -10,7 +10,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from io import FileIO
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -18,10 +17,10 @@ from typing import Any, Literal, TypeAlias
 import psutil
 
 from graphrift.runner import wire
-from graphrift.runner.execute import with_last_words
 from graphrift.runner.limits import POLL_SECONDS, Interrupted, Limits
 from graphrift.runner.messages import Failure, Reply, Task
 from graphrift.runner.nursery_handle import Nursery
+from graphrift.runner.programs import in_its_words
 
 KEPT_OUTPUT = 8192
 CHUNK = 1 << 16
@@ -68,9 +67,7 @@ class Worker:
         if peak > self._limits.memory:
             return "memory"
         reply, said = Reply.unpacked(*packed), self._tails.popleft() if self._tails else b""
-        # A program whose output nobody captured has written to the worker's own.
-        if (failure := reply.failure) and failure.error.startswith("CalledProcessError: Command "):
-            reply.failure = replace(failure, error=with_last_words(failure.error, said))
+        reply.failure = reply.failure and in_its_words(reply.failure, said)
         return reply
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 import onnx
 import pytest
 
-from graphrift.campaign.aim import check_names, drawn_generator, misses
+from graphrift.campaign.aim import check_names, misses, reaching
 from graphrift.campaign.fuzz import choose_generators, generator_weights
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators import GENERATORS
@@ -28,10 +28,12 @@ def weights_of(route):
 
 
 def cases(route, wanted=(), count=40):
+    weights = weights_of(route)
     target = Target(route.dialect, scope=scope_of(route, wanted))
     for index in range(count):
         draw = SeededChoices(index)
-        case = GENERATORS[drawn_generator(draw, weights_of(route), target)].generate(draw, target)
+        first = draw.weighted(list(weights), list(weights.values()))
+        case = GENERATORS[reaching(first, draw, weights, target)].generate(draw, target)
         yield case if wanted else near_miss(case, (), draw, target, 2)
 
 

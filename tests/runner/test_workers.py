@@ -223,7 +223,7 @@ def test_a_program_that_failed_is_quoted(workers, how):
     line = ["sh", "-c", "echo no $0 >&2; exit 3", "way"]
     code = f"import subprocess; subprocess.run({line}, check=True, {how})"
     error = workers.run("test", task(code), 60).failure.error
-    assert error.startswith("CalledProcessError: no way\n")
+    assert error.startswith("CalledProcessError: exited with status 3: no way\n")
     assert error.endswith("returned non-zero exit status 3.")
 
 
