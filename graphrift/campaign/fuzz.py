@@ -17,6 +17,7 @@ from graphrift.campaign.sharing import Stream, stream_of
 from graphrift.campaign.variants import Variants
 from graphrift.errors import UsageError
 from graphrift.generators import GENERATORS, Generator
+from graphrift.generators.packing import EMPHASIS
 from graphrift.routes.profile import BadClaim
 from graphrift.routes.route import CHEAP, Route
 
@@ -72,8 +73,9 @@ def choose_generators(names: Sequence[str]) -> list[Generator]:
 
 
 def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str, float]:
+    emphasis = EMPHASIS if route.packing else {}
     return {
-        generator.name: generator.weight
+        generator.name: generator.weight * emphasis.get(generator.name.partition("/")[0], 1)
         for generator in generators
         if route.dialect in generator.dialects and (route.backward or not generator.backward)
     }

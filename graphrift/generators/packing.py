@@ -18,6 +18,10 @@ from graphrift.ir.graph import Graph
 from graphrift.ir.types import Invalid
 from graphrift.numerics.traits import TRAITS
 
+EMPHASIS = {"kernels": 8, "lanes": 3, "pattern": 0.25, "backward": 0.5, "module-db": 0.5, "fx-edit": 0.25}
+"""Factors on the generators' weights where compiles are dear enough to pack. Loops fuse into one call of the
+C++ compiler, so they come cheap, and what only a graph pass gets wrong shows on a cheaper route."""
+
 
 def packs_well(case: Case) -> bool:
     """Symbolic sizes, sizes that depend on data, bodies and gradients each cost compiles of their own."""

@@ -1,6 +1,6 @@
 """Operators and modules from PyTorch's own test databases, varied in the ways that its CI does not."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.generators.builder import Target
@@ -38,12 +38,19 @@ def from_entry(
 
 
 def drawn(
-    draw: Choices, target: Target, dtypes: Mapping[str, float], *, modules: bool, training: bool = False
+    draw: Choices,
+    target: Target,
+    dtypes: Mapping[str, float],
+    *,
+    modules: bool,
+    training: bool = False,
+    families: Collection[str] = (),
 ) -> EagerCase:
-    """`dtypes` has the weight of each that a sample may start in."""
+    """`dtypes` has the weight of each that a sample may start in. `families` narrows the entries."""
     assert target.workers
     listed = samples.catalogue(target.workers).entries
     entries = [entry for entry in listed if (entry.family == "module") == modules and _suits(entry, target)]
+    entries = [entry for entry in entries if entry.family in families] or entries
     entry = draw.weighted(entries, list(map(_weight, entries)))
     offered = [dtype for dtype in entry.dtypes if dtype in dtypes and target.has_dtype(dtype)]
     dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
@@ -53,6 +60,12 @@ def drawn(
 @generator("op-db", weight=12, dialects=("torch",), asks_workers=True)
 def operator_sample(draw: Choices, target: Target) -> EagerCase:
     return drawn(draw, target, DTYPE_WEIGHTS, modules=False)
+
+
+@generator("kernels", weight=2, dialects=("torch",), asks_workers=True)
+def kernel_sample(draw: Choices, target: Target) -> EagerCase:
+    """The operators for which a compiler writes its own loops, once for each dtype and vector width."""
+    return drawn(draw, target, DTYPE_WEIGHTS, modules=False, families=("unary", "binary", "reduction"))
 
 
 @generator("module-db", weight=1.5, dialects=("torch",), asks_workers=True)
