@@ -22,6 +22,7 @@ from graphrift.emit.rewrites import PYTHON
 from graphrift.generators import GENERATORS, Generator
 from graphrift.generators.aiming import scope_of
 from graphrift.generators.builder import Target
+from graphrift.generators.hard_calls import hardened
 from graphrift.generators.near_misses import near_miss
 from graphrift.generators.packing import companions, packed, packs_well
 from graphrift.generators.python_around import with_python
@@ -30,7 +31,7 @@ from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Array, Invalid
 from graphrift.ops.choices import Choices, SeededChoices
 from graphrift.oracles.verdict import Trial
-from graphrift.routes.route import Route
+from graphrift.routes.route import CHEAP, Route
 from graphrift.runner.workers import Workers
 
 TRACE_EVERY = 16
@@ -98,6 +99,11 @@ class FuzzCases:
             case = _vary(parent, SeededChoices(self.seed, route.name, item, *number), target, refused)
             return parent if scope and (scope.outside(case) or not scope.hits(case)) else case
 
+        def hard(case: Case, *number: int) -> Case | None:
+            seed = SeededChoices(*stream, name, variant, *number, "hard").integer(0, 2**32 - 1)
+            make = partial(hardened, case, np.random.default_rng(seed), calls := hard_calls(route))
+            return shared((case, calls), make, self.nodes) if self.shares and not variant else make()
+
         parent = original()
         case = varied() if variant else parent
         if variant and case is parent:
@@ -110,12 +116,15 @@ class FuzzCases:
         if packing and (variant or packs) and packs_well(case):
             others = map(varied if variant else original, range(1, 3 * packing.graphs))
             members = companions(case, others, packing.graphs, packing.nodes)
+            members = [each for at, one in enumerate(members) if (each := hard(one, at))] or members
             # Dropped and not replaced, so that the command makes them all again without feedback.
             members[1:] = [
                 each for at, each in enumerate(members[1:]) if not self._is_avoided(each, item, at)
             ]
             case, options = packed(members), options | dict(packing.options)
-        elif PYTHON in route.options and not backward:
+        else:
+            case = hard(case) or case
+        if not members and PYTHON in route.options and not backward:
             options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
         command = (
             f"graphrift fuzz {self.arguments}--route {route.name} --generator {name} --seed {self.seed} "
@@ -138,6 +147,11 @@ class FuzzCases:
         own = traits(case) if self.avoided else frozenset()
         likely = any(avoided <= own for avoided in self.avoided)
         return likely and not SeededChoices(self.seed, *item, "repeat").chance(AVOIDED_SHARE)
+
+
+def hard_calls(route: Route) -> int:
+    """As many as cost little beside the compile."""
+    return 2 if route.cost < CHEAP else min(24, 8 + round(8 * route.cost))
 
 
 def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapping[int, Pairs]) -> Case:

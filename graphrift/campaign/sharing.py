@@ -1,17 +1,18 @@
 """One graph, with its reference values, for every route of its dialect. They cost as much as a run."""
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any, TypeVar
 
-from graphrift.cases.case import Case
 from graphrift.routes.route import Route
 
 OFFERED = 300
 """How many of a job's latest graphs another route may still take."""
 KEPT_NODES = 10_000
 
-_recent: OrderedDict[Hashable, Case] = OrderedDict()
+Made = TypeVar("Made")
+_recent: OrderedDict[tuple[object, ...], Any] = OrderedDict()
 
 
 def stream_of(route: Route) -> str:
@@ -19,13 +20,14 @@ def stream_of(route: Route) -> str:
     return route.name if route.builds_on else route.dialect
 
 
-def shared(key: Hashable, make: Callable[[], Case], nodes: int) -> Case:
-    """The case that this process last made for the key, which must hold all that `make` depends on."""
+def shared(key: tuple[object, ...], make: Callable[[], Made], nodes: int) -> Made:
+    """What this process last made for the key, which must hold all that `make` depends on."""
     if key not in _recent:
         while len(_recent) * nodes > KEPT_NODES:
             _recent.popitem(last=False)
         _recent[key] = make()
-    return _recent[key]
+    made: Made = _recent[key]
+    return made
 
 
 class Stream:

@@ -1,17 +1,55 @@
-"""Further calls of a graph, with hard values. A compile costs as much as hundreds of them."""
+"""A case with further calls, on hard values. One compile costs as much as hundreds of calls."""
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from graphrift.cases.case import Case, Feed, Operation
+from graphrift.cases.evaluate import HARD
+from graphrift.cases.generated import GraphCase
 from graphrift.generators.hard_values import THEMES, Rng, hard_array
+from graphrift.ir.types import Invalid, is_float
+from graphrift.numerics.masks import is_steering
 from graphrift.numerics.traits import TRAITS
 
 _DECIMAL = re.compile(r"=(-?\d+\.\d*(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
 _USUAL_MARKS = (3.0, 6.0, 20.0)
 """Where the piecewise activations change their formula."""
+HARD_CONSTANTS = 0.12
+"""The share of graphs in which a constant is hard too. It is so in every call, and leaves more open."""
+
+
+def hardened(case: Case, rng: Rng, count: int) -> Case | None:
+    """With up to `count` more calls. None for a case that cannot be called again."""
+    marks: list[float] = []
+    if isinstance(case, GraphCase):
+        marks = [float(x.flat[0]) for x in case.graph.constants.values() if x.size == 1 and is_float(x.dtype)]
+        if rng.random() < HARD_CONSTANTS:
+            case = _with_hard_constant(case, rng, marks)
+    feeds = hard_feeds(case, rng, count, marks)
+    if every := _called_with(case, [*case.feeds, *feeds]):
+        return every
+    valid = [feed for feed in feeds if _called_with(case, [feed])]
+    return _called_with(case, [*case.feeds, *valid])
+
+
+def _called_with(case: Case, feeds: Sequence[Feed]) -> Case | None:
+    with suppress(Invalid):
+        return case.with_feeds(feeds)
+    return None
+
+
+def _with_hard_constant(case: GraphCase, rng: Rng, marks: Sequence[float]) -> GraphCase:
+    """Folding and matching see a constant's value, where an input's meets only the kernels."""
+    fixed = structural(case.operations(), case.value_types())
+    if free := [name for name in case.graph.constants if name not in fixed]:
+        name = free[int(rng.random() * len(free))]
+        hard = hard_array(rng, case.graph.constants[name], None, marks)
+        with suppress(Invalid):
+            return case.edited(case.editor().with_style(**{HARD: True}).set_constant(name, hard))
+    return case
 
 
 def hard_feeds(case: Case, rng: Rng, count: int, marks: Sequence[float] = ()) -> list[Feed]:
@@ -42,12 +80,11 @@ def structural(operations: Sequence[Operation], types: Mapping[str, str]) -> set
         traits = TRAITS.get(operation.op, frozenset())
         feeds_one = not fixed.isdisjoint(operation.outputs) and "shape" not in traits
         for place, name in enumerate(operation.inputs):
-            if "int" in types.get(name, "int").partition("[")[0]:
-                first_is_data = "traced" in traits or "ties" in traits
-                is_data = "elementwise" in traits or "joins" in traits or (first_is_data and not place)
-            else:
-                # Comparisons decide a size within bounds, and the numbers of a range or a scale without.
-                is_data = not ({"sized", "accumulates"} <= traits or ("scaled" in traits and place))
-            if feeds_one or not is_data:
+            dtype = types.get(name, "int").partition("[")[0]
+            # An operator that no table lists may count with any of its integers.
+            steers = "bool" not in dtype and (
+                is_steering(traits, place, "int" not in dtype) or (not traits and "int" in dtype)
+            )
+            if feeds_one or steers:
                 fixed.add(name)
     return fixed

@@ -221,7 +221,7 @@ class Investigator:
             return result
 
         reduction = Reduction(trial, verdict, test, deadline, 1 if rate == 1 else min(8, round(2 / rate)))
-        reduction.run()
+        reduction.run(lambda least: bool(repeats.suspects(least, reduction.verdict)))
         return reduction
 
     def _mistyped_part(self, trial: Trial, verdict: Verdict) -> Failing | None:
@@ -234,10 +234,7 @@ class Investigator:
             if case := next(trial.case.without([op]), None):
                 part = replace(trial, case=case)
                 its = judge(self.workers, part, samples=SAMPLES)
-                if (its.outcome, its.system) == (
-                    verdict.outcome,
-                    verdict.system,
-                ) and its.symptom in WRONG_TYPES:
+                if its.symptom in WRONG_TYPES and its.outcome == verdict.outcome:
                     return part, its
         return None
 

@@ -46,9 +46,9 @@ def test_integers_reach_their_limits(dtype):
 
 def test_what_goes_into_an_index_stays():
     g = Builder(SeededChoices(0), Target("onnx"), symbolic=False, style={})
-    table, place = g.input("int32", (5, 3)), g.fed(np.array([1.0, 2.0], "float32"))
+    table, place = g.input("float32", (5, 3)), g.fed(np.array([1.0, 2.0], "float32"))
     case = g.finish(g.gather(g.neg(table), g.add(g.cast(place, to="int64"), 1)))
     feeds = hard_feeds(case, np.random.default_rng(0), 12)
     assert len(feeds) == 12
     assert all(feed[place.name] is case.feeds[0][place.name] for feed in feeds)
-    assert max(feed[table.name].max() for feed in feeds) > 2**30
+    assert not all(np.isfinite(feed[table.name]).all() for feed in feeds)
