@@ -8,8 +8,9 @@ from graphrift.ir.types import require
 EARLIER_CALLS = "earlier_calls"
 CHECKED_OUTPUTS = "CHECKED_OUTPUTS"
 
-# PyTorch tells users not to depend on whether these return a view or a copy.
-VIEW_OR_COPY = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "einsum"}
+# PyTorch tells users not to depend on whether these return a view or a copy. Autograd may hand on the
+# gradient that it was given.
+VIEW_OR_COPY = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "einsum", "grad"}
 
 
 def add_earlier_calls(script: Script, code: str) -> None:
