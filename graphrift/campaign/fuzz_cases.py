@@ -124,7 +124,7 @@ class FuzzCases:
             case, options = packed(members), options | dict(packing.options)
         else:
             case = hard(case) or case
-        if not members and PYTHON in route.options and not backward:
+        if not members and PYTHON in route.options:
             options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
         command = (
             f"graphrift fuzz {self.arguments}--route {route.name} --generator {name} --seed {self.seed} "
