@@ -12,7 +12,8 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.emit.literals import numpy_array
 from graphrift.ir.types import Array, is_float
-from graphrift.oracles.compare import Mismatch, distance, tolerances
+from graphrift.oracles.compare import Mismatch
+from graphrift.numerics.spread import gaps
 from graphrift.oracles.judge import prepared
 from graphrift.reports.formatting import WIDTH, formatted
 from graphrift.reports.printable import plain
@@ -191,8 +192,12 @@ def _actual(diagnosis: Diagnosis, code: str) -> str:
 def _assertions(mismatch: Mismatch, expected: Array) -> list[str]:
     if mismatch.actual is None or mismatch.wrong is None or mismatch.allowed is None:
         return ["assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)"]
+    if not (expected[mismatch.wrong].any() or mismatch.actual[mismatch.wrong].any()):
+        zeros = np.flatnonzero(mismatch.wrong)[:INLINE_ELEMENTS].tolist()
+        pair = "np.signbit(actual.ravel()[zeros]), np.signbit(expected.ravel()[zeros])"
+        return [f"zeros = {zeros}  # Their signs differ.", f"np.testing.assert_array_equal({pair})"]
     # The tolerance must leave the wrong elements wrong, and pass a fixed compiler's own rounding.
-    error = distance(expected, mismatch.actual)
+    error = gaps(expected, mismatch.actual)
     with np.errstate(invalid="ignore"):
         worst = np.argmax(np.where(mismatch.wrong, np.nan_to_num(error - mismatch.allowed, posinf=1e300), -1))
     limit = max(mismatch.allowed.flat[worst], min(error.flat[worst] / 4, 1e300))
@@ -204,7 +209,7 @@ def _assertions(mismatch: Mismatch, expected: Array) -> list[str]:
         pair = "actual.ravel()[steady], expected.ravel()[steady]"
     if not is_float(expected.dtype):
         return [*lines, f"np.testing.assert_array_equal({pair}, strict=True)"]
-    relative, absolute = tolerances(expected)
+    relative, absolute = mismatch.tolerances
     absolute += float(mismatch.allowed[steady].max())
     return [
         *lines,
