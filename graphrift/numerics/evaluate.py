@@ -17,7 +17,8 @@ WEIGHT_ELEMENTS = 4096
 """An exact operand larger than this is left alone if noise on another one does the same for the sum."""
 
 _APPROXIMATING = frozenset(("function", "approximates", "normalizes"))
-_CARELESS_OF_ZERO = frozenset(("orders", "approximates", "quotient", *ACCUMULATING))
+_MARGIN = 1.001
+"""Attention masks are the largest float, and adding a score to one is no overflow."""
 
 
 @np.errstate(all="ignore")
@@ -35,35 +36,38 @@ def apply(
         return None
     data = [operands[index] for index in masks.read(traits, operands)]
     results = op.kernel(_shaken(op, operands, standard, noise) if noise else [v.data for v in operands])
+    inherited = masks.inherited(op, operands, doubts, len(results))
+    settled = all(value.exact for value in data)
     values = []
-    for index, (result, inherited) in enumerate(
-        zip(results, masks.inherited(op, operands, doubts, len(results)))
-    ):
+    for index, result in enumerate(results):
         rounds = _rounds(traits, data, result, standard)
-        exact = not rounds and all(value.exact for value in data)
+        exact = settled and not rounds
         if not result.is_tensor:
-            values.append(
-                UNKNOWN if result.data is not None and np.any(inherited) else replace(result, exact=exact)
-            )
+            unknown = result.data is not None and np.any(inherited[index])
+            values.append(UNKNOWN if unknown else replace(result, exact=exact))
             continue
-        open_ = [inherited, *op.open[index : index + 1], *masks.arising(op, operands, result, standard)]
+        open_ = [inherited[index], *op.open[index : index + 1], *masks.arising(op, operands, result, standard)]
         if "ties" in traits and index == len(results) - 1 and result.is_integer:
             open_.append(masks.tied(op, operands, noise.sample if noise else 0))
         array, high = result.data, None
         if noise and result.float_type:
             format_ = format_of(result.float_type, standard.precision)
             high = regrouping.bound(op, operands, result, format_)
-            if high is not None and rounds and (traits & ACCUMULATING or not all(v.exact for v in data)):
-                open_.append(high > format_.largest * 1.001)
+            regrouped = rounds and bool(traits & ACCUMULATING or not settled)
+            if regrouped and high is not None:
+                open_.append(high > format_.largest * _MARGIN)
             if rounds:
                 array = _rounded(op, operands, index, result, high, standard, noise)
-            careful = "signed-zero" in standard.promises or "specified" in traits & standard.promises
-            if "moves" not in traits and (traits & _CARELESS_OF_ZERO or not careful) and not array.all():
+            if (regrouped or not _keeps_sign_of_zero(traits, standard)) and not array.all():
                 array = np.where(array == 0, noise.zero, array).astype(array.dtype)
-        values.append(
-            Value(array, masks.union(open_, array.shape), exact, result.nominal, high, result.source)
-        )
+        mask = masks.union(open_, array.shape)
+        values.append(Value(array, mask, exact, result.nominal, high, result.source))
     return values
+
+
+def _keeps_sign_of_zero(traits: Traits, standard: Standard) -> bool:
+    promised = "signed-zero" in standard.promises or "specified" in traits & standard.promises
+    return "moves" in traits or (promised and traits.isdisjoint(("orders", "approximates", "quotient")))
 
 
 def can_jump(traits: Traits, operands: Sequence[Value], results: Sequence[Value]) -> bool:
