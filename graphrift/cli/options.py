@@ -69,6 +69,11 @@ target_options = _together(
         metavar="FILE",
         help="What the compiler under test claims.",
     ),
+    click.option(
+        "--strict-values",
+        is_flag=True,
+        help="Also compare the special values that a project does not promise.",
+    ),
     python_option,
 )
 

@@ -38,6 +38,7 @@ class Session:
     torch_backends: Sequence[str] = ()
     commands: Sequence[str] = ()
     profile: Path | None = None
+    strict_values: bool = False
     python: str | None = None
     known: Path | None = None
     no_known: bool = False
@@ -61,6 +62,7 @@ class Session:
             torch_backends=tuple(map(read_backend, self.torch_backends)),
             commands=tuple(map(Command.read, self.commands)),
             profile=self._profile_file.profile if self._profile_file else None,
+            strict_values=self.strict_values,
         )
 
     @property
@@ -70,7 +72,8 @@ class Session:
         given |= {"--torch-backend": self.torch_backends, "--command": self.commands}
         given["--profile"] = [str(self.profile)] if self.profile else []
         given |= {flag: [value] for flag, value in {"--python": self.python}.items() if value}
-        return "".join(f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
+        words = (f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
+        return "".join(words) + "--strict-values " * self.strict_values
 
     @property
     def limits(self) -> Limits:

@@ -16,6 +16,7 @@ from graphrift.extensions.user_file import UserFile
 from graphrift.routes import BUILT_IN
 from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.profile import Profile
+from graphrift.routes.promises import strictly
 from graphrift.routes.route import Route, Stage
 
 ENTRY_POINTS = "graphrift.routes"
@@ -31,6 +32,7 @@ class Extensions:
     commands: tuple[Command, ...] = ()
     profile: Profile | None = None
     """For every route of the run."""
+    strict_values: bool = False
 
 
 @cache
@@ -41,6 +43,8 @@ def all_routes(extensions: Extensions) -> dict[str, Route]:
             raise UsageError(f"there are two routes named {route.name}")
     if profile := extensions.profile:
         routes = {name: _claiming(route, profile) for name, route in routes.items()}
+    if extensions.strict_values:
+        routes = {name: strictly(route) for name, route in routes.items()}
     if extensions.environment == OWN:
         return routes
     return {name: replace(route, environment=extensions.environment) for name, route in routes.items()}

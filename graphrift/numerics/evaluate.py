@@ -46,7 +46,11 @@ def apply(
             unknown = result.data is not None and np.any(inherited[index])
             values.append(UNKNOWN if unknown else replace(result, exact=exact))
             continue
-        open_ = [inherited[index], *op.open[index : index + 1], *masks.arising(op, operands, result, standard)]
+        open_ = [
+            inherited[index],
+            *op.open[index : index + 1],
+            *masks.arising(op, operands, result, standard),
+        ]
         if "ties" in traits and index == len(results) - 1 and result.is_integer:
             open_.append(masks.tied(op, operands, noise.sample if noise else 0))
         array, high = result.data, None

@@ -72,6 +72,8 @@ def _chores(finding: Finding, tracker: Tracker, repro: str) -> str:
     chores = [f"Search {tracker.url or 'the tracker'} for a duplicate, and run the script once yourself."]
     if finding.disputed:
         chores.append("This is a dispute: graphrift's reference may be wrong. Check the specification first.")
+    if finding.strict_values:
+        chores.append("It needs --strict-values. The maintainers may well say that it works as intended.")
     if not finding.reduced:
         chores.append("The case is not fully reduced. A smaller one is likelier to be fixed.")
     if len(repro) > LONGEST_REPRO or _has_files(repro):
@@ -92,6 +94,8 @@ def _summary(finding: Finding) -> str:
         text += f" Options: {', '.join(code(f'{name}={value}') for name, value in finding.options.items())}."
     if finding.fill is not None:
         text += " It depends on what fresh memory holds, so the script has glibc fill that with one byte."
+    if finding.strict_values:
+        text += f" This is outside what the project promises of special values. {prose(finding.promise)}"
     if finding.rate < 1:
         text += f" It does not happen every time: {finding.rate:.0%} of runs in fresh processes failed."
     shrunk = f", and reduced from {finding.original_nodes} operators" * (

@@ -12,8 +12,8 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.emit.literals import numpy_array
 from graphrift.ir.types import Array, is_float
-from graphrift.oracles.compare import Mismatch
 from graphrift.numerics.spread import gaps
+from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.judge import prepared
 from graphrift.reports.formatting import WIDTH, formatted
 from graphrift.reports.printable import plain

@@ -1,6 +1,9 @@
 """The special values that each project answers for. `numerics/standard.py` says what the words mean."""
 
+from dataclasses import replace
+
 from graphrift.routes.profile import Promise
+from graphrift.routes.route import Route
 
 _ONE_OPERATOR = "large tiny wrap-unsigned"
 _IEEE = f"{_ONE_OPERATOR} nan times-zero"
@@ -57,3 +60,7 @@ _PROMISES = {
 def promise_of(route: str, system: str) -> Promise:
     """A project that says nothing of its own is held to what ONNX specifies."""
     return _PROMISES.get(route) or _PROMISES.get(system, _ONNX)
+
+
+def strictly(route: Route) -> Route:
+    return replace(route, profile=replace(route.profile, strict=True))

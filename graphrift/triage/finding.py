@@ -88,6 +88,10 @@ class Finding:
     platform: str = ""
     fill: int | None = None
     """For a failure that depends on what fresh memory holds, the byte under which it shows."""
+    strict_values: bool = False
+    """Only special values outside the project's promise are wrong, so it replays with `--strict-values`."""
+    promise: str = ""
+    """For such a finding, what the project says."""
 
     @classmethod
     def of(cls, diagnosis: Diagnosis, route: str, origin: Mapping[str, Any]) -> "Finding":
@@ -140,6 +144,8 @@ class Finding:
             difference=_difference(verdict.mismatch, names) if verdict.mismatch else {},
             origin={key: scrub(value) if isinstance(value, str) else value for key, value in origin.items()},
             fill=diagnosis.fill,
+            strict_values=verdict.unpromised,
+            promise=promise.source if verdict.unpromised and (promise := trial.route.profile.promise) else "",
             original_nodes=diagnosis.original_nodes,
             compiles=diagnosis.compiles,
             found_at=datetime.now(UTC).isoformat(timespec="seconds"),
