@@ -159,10 +159,17 @@ def steering(graph: Graph) -> set[str]:
     return names.difference(graph.constants)
 
 
+def divides_integers(graph: Graph) -> bool:
+    divisions = (node for node in graph.nodes if "divides" in REGISTRY[node.op].traits)
+    inside = (body for node in graph.nodes for body in node.bodies().values())
+    return any(graph.types[node.outputs[0]].dtype in INTS for node in divisions) or any(
+        map(divides_integers, inside)
+    )
+
+
 def require_safe(graph: Graph, feeds: Sequence[Mapping[str, Array]]) -> None:
     """Raises `Invalid` if an element that some compiler leaves open is an index, a size or a divisor."""
-    divisions = (node for node in graph.nodes if "divides" in REGISTRY[node.op].traits)
-    if steering(graph) or any(graph.types[node.outputs[0]].dtype in INTS for node in divisions):
+    if steering(graph) or divides_integers(graph):
         for feed in feeds:
             Sample(LENIENT, Noise(0), guarded=True).values(graph, feed)
 

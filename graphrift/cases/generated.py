@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrift.cases import graph_cuts
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.evaluate import HARD, Sample, require_safe, run, steering
+from graphrift.cases.evaluate import HARD, Sample, divides_integers, require_safe, run, steering
 from graphrift.cases.graph_edits import GraphEditor
 from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
@@ -18,10 +18,11 @@ from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
-from graphrift.ir.types import Array, Dialect, TensorType, dtype_of, require
+from graphrift.ir.types import FLOATS, Array, Dialect, TensorType, dtype_of, require
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Spread, sampled
 from graphrift.numerics.standard import Standard
+from graphrift.ops import REGISTRY, Alias
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
 from graphrift.reduction.passes import passes
@@ -108,9 +109,21 @@ class GraphCase:
         for feed in feeds:
             require(feed.keys() == set(graph.inputs), "a feed names other inputs")
             require(all(_is_of(feed[name], graph.types[name]) for name in feed), "an input has another type")
+        own = {id(feed): index for index, feed in enumerate(self.feeds)}
+        places = [own.get(id(feed)) for feed in feeds]
         feeds = [{name: feed[name] for name in graph.inputs} for feed in feeds]
         if all(map(self._only_data_differs, feeds)):
-            runs = [run(graph, feed, hard=True) for feed in feeds]
+            runs = [
+                run(graph, feed, hard=True)
+                if at is None
+                else {name: xs[at] for name, xs in self.values.items() if name in graph.types}
+                for feed, at in zip(feeds, places)
+            ]
+            if divides_integers(graph):
+                require_safe(graph, feeds)
+            elif any(graph.types[name].dtype in FLOATS for name in self._steering):
+                # They are the same as in the case's own feeds, but rounding may leave them open there too.
+                require_safe(graph, self.feeds)
             case = GraphCase(
                 self.dialect, graph, feeds, {name: tuple(r[name] for r in runs) for name in runs[0]}
             )
@@ -122,13 +135,20 @@ class GraphCase:
 
     @cached_property
     def _steering(self) -> set[str]:
-        return steering(self.graph)
+        """The values whose elements go into an index, a size or an integer divisor."""
+        names = steering(self.graph)
+        if names and any(REGISTRY[node.op].alias is Alias.WRITES for node in self.graph.nodes):
+            return set(self.graph.types)
+        for node in reversed(self.graph.nodes):
+            if not names.isdisjoint(node.outputs):
+                names.update(filter(None, node.inputs["shape" in REGISTRY[node.op].traits :]))
+        return names
 
     def _only_data_differs(self, feed: Feed) -> bool:
         """Then the types, the sizes and the spellings hold without another look."""
-        return self._steering <= feed.keys() and any(
+        return any(
             all(feed[name].shape == own[name].shape for name in feed)
-            and all(np.array_equal(feed[name], own[name]) for name in self._steering)
+            and all(np.array_equal(feed[name], own[name]) for name in self._steering & feed.keys())
             for own in self.feeds
         )
 
