@@ -14,6 +14,13 @@ from graphrift.triage.finding import Finding
 from graphrift.triage.signature import Signature
 
 
+class Note(NamedTuple):
+    """What the user should know about the source of a case."""
+
+    text: str
+    is_error: bool = False
+
+
 class Made(NamedTuple):
     trial: Trial | None
     """None if the item does not apply to the route."""
@@ -23,6 +30,7 @@ class Made(NamedTuple):
     """Whether to spend time on learning which passes fire."""
     members: Sequence[Case] = ()
     """The graphs that the trial's case packs, if it is a pack."""
+    notes: Sequence[Note] = ()
 
 
 class Source(Protocol):
@@ -63,6 +71,7 @@ class CaseResult(NamedTuple):
     also: Sequence[Signature] = ()
     """For a pack, what its other graphs hit."""
     traits: frozenset[str] = frozenset()
+    notes: Sequence[Note] = ()
 
     @property
     def judged_graphs(self) -> int:

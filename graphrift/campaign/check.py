@@ -2,16 +2,17 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from shlex import join
 from typing import Any, NamedTuple
 
-from graphrift.campaign.batch import Batch, BatchResult, Made
+from graphrift.campaign.batch import Batch, BatchResult, Made, Note
 from graphrift.campaign.fixed import FixedSchedule
 from graphrift.errors import UsageError
+from graphrift.ir.types import Dialect
 from graphrift.loaders.formats import identify
-from graphrift.loaders.loading import Loaded, Request
+from graphrift.loaders.loading import Loaded, Part, Request
 from graphrift.oracles.verdict import Trial
 from graphrift.routes.ort import REFERENCE
 from graphrift.routes.route import Options, Route
@@ -29,6 +30,10 @@ class Item(NamedTuple):
     extra: bool = False
     """The user did not ask for these options."""
     dispute: bool = False
+    part: int = 0
+    """Among those of the file that fit the route."""
+    failed: bool = False
+    """An earlier part has."""
 
 
 # A job keeps one model at a time, with all that was computed from it.
@@ -40,25 +45,46 @@ class FileCases:
     request: Request
     arguments: str = ""
     """What the command line needs besides, to know the route."""
+    dialect: Dialect = ""
+    route: str | None = None
+    """The only one that it is for, if the file has chosen."""
+    alone: bool = True
+    """With no other file to go on with, one that cannot be loaded ends the run."""
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
+    def takes(self, route: Route) -> bool:
+        return route.dialect == self.dialect and self.route in (None, route.name)
+
     def make(self, item: Item, route: Route, workers: Workers) -> Made:
+        path = self.request.path
         if (self.token, workers) not in _loaded:
             _loaded.clear()
-            path = self.request.path
-            _loaded[self.token, workers] = identify(path).loader(path).load(self.request, workers)
+            try:
+                _loaded[self.token, workers] = identify(path).loader(path).load(self.request, workers)
+            except UsageError as error:
+                if self.alone:
+                    raise
+                return Made(None, {}, notes=[Note(str(error), is_error=True)])
         loaded = _loaded[self.token, workers]
-        case = loaded.dispute if item.dispute else loaded.case
-        if case is None:
-            return Made(None, {})
+        notes = [Note(f"{path}: {text}") for text in loaded.notes]
+        parts = [part for part in loaded.parts or [Part(loaded.case)] if part.fits(route)]
+        parts = [part for part in parts if not (part.repeats and item.failed)]
+        if item.dispute:
+            parts = [Part(loaded.dispute)] if loaded.dispute else []
+        if item.part >= len(parts):
+            return Made(None, {}, notes=notes)
+        part = parts[item.part]
         if route.second_opinion == REFERENCE:
             route = replace(route, second_opinion=None)  # It made the case's answers, so it is no second one.
+        if loaded.given:
+            route = replace(route, profile=route.profile.on_given_inputs())
         if not item.dispute:
-            route = _scaled(route, len(case.operations()), loaded.seconds)
-        if item.extra and route.cost > VARIANT_SECONDS:
+            route = _scaled(route, part.nodes or len(part.case.operations()), loaded.seconds)
+        if item.extra and (route.cost > VARIANT_SECONDS or part.repeats):
             return Made(None, {})
-        origin = {"file": self.request.path.name, "command": self._command(route, item.options)}
-        return Made(Trial(route, case, item.options), origin, trace=route.external)
+        options = {name: value for name, value in part.options.items() if name in route.options}
+        origin = {"file": path.name, "command": self._command(route, item.options)}
+        return Made(Trial(route, part.case, {**options, **item.options}), origin, route.external, notes=notes)
 
     def _command(self, route: Route, options: Options) -> str:
         request = self.request
@@ -80,36 +106,45 @@ def _scaled(route: Route, nodes: int, seconds: float) -> Route:
 
 
 class CheckSchedule:
-    """File after file, so that a job loads each once."""
+    """File after file, so that a job loads each once, and on each route part after part."""
 
     def __init__(
-        self, files: Sequence[FileCases], routes: Sequence[Route], options: Mapping[str, Options]
+        self,
+        files: Sequence[FileCases],
+        routes: Sequence[Route],
+        options: Mapping[str, Options],
+        note: Callable[[Note], None] = lambda note: None,
     ) -> None:
         """`options` are the user's, by route."""
-        self._routes = {route.name: route for route in routes}
+        self._routes, self._note = {route.name: route for route in routes}, note
         self._schedules: dict[str, FixedSchedule] = {}
-        self._extras: dict[tuple[str, str], FixedSchedule] = {}
         for file in files:
-            dialect = identify(file.request.path).dialect
-            given = {route: options.get(route.name, {}) for route in routes if route.dialect == dialect}
+            given = {route: options.get(route.name, {}) for route in filter(file.takes, routes)}
             items = {route: [Item(chosen), Item(chosen, dispute=True)] for route, chosen in given.items()}
             self._schedules[file.token] = FixedSchedule(file, items, REDUCTION_SECONDS)
 
     def next(self, slot: int) -> Batch | None:
-        schedules = (*self._extras.values(), *self._schedules.values())
-        return next(filter(None, (schedule.next(slot) for schedule in schedules)), None)
+        return next(filter(None, (schedule.next(slot) for schedule in self._schedules.values())), None)
 
     def record(self, batch: Batch, result: BatchResult, news: int) -> None:
         assert isinstance(batch.source, FileCases)
-        key, route = (batch.source.token, batch.route), self._routes[batch.route]
-        (self._extras[key] if batch.items[0].extra else self._schedules[key[0]]).record(batch, result, news)
-        # A model that fails as it is would only show the same bug again under other options.
-        if (
-            batch.items[0] == Item({})
-            and result.cases
-            and result.cases[0].outcome in ("passed", "inconclusive")
-        ):
-            self._extras[key] = FixedSchedule(batch.source, {route: _extras(route)}, REDUCTION_SECONDS)
+        if (schedule := self._schedules.get(batch.source.token)) is None:
+            return
+        schedule.record(batch, result, news)
+        for item, case in zip(batch.items, result.cases):
+            for note in case.notes:
+                self._note(note)
+                if note.is_error:
+                    self._schedules.pop(batch.source.token, None)
+            if case.outcome is None or item.extra or item.dispute:
+                continue
+            # What fails as it is would only show the same bug again, in another part or under other options.
+            # A known bug must not keep the other parts from being tested, though.
+            failed = case.outcome == "failed"
+            if not (failed and news):
+                schedule.add(batch.route, [item._replace(part=item.part + 1, failed=item.failed or failed)])
+            if item == Item({}) and case.outcome in ("passed", "inconclusive"):
+                schedule.add(batch.route, _extras(self._routes[batch.route]))
 
 
 def _extras(route: Route) -> list[Item]:

@@ -42,6 +42,9 @@ class FixedSchedule:
         self.results: list[tuple[str, Any, CaseResult]] = []
         """The route, the item and what came of it."""
 
+    def add(self, route: str, items: Sequence[Any]) -> None:
+        self._waiting[route] += items
+
     def next(self, slot: int) -> Batch | None:
         def preference(route: Route) -> tuple[bool, bool, float]:
             return route.process != self._last.get(slot), route.process in self._last.values(), route.cost

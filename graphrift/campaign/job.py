@@ -88,9 +88,10 @@ class _Turn:
                     self._investigator, deadline=self._investigator.deadline + self._result.probing
                 )
             if made.trial is None:
-                return CaseResult(None)
+                return CaseResult(None, notes=made.notes)
             if not made.members:
-                return self._follow_up(made, made.trial, judge(self._workers, made.trial))
+                case = self._follow_up(made, made.trial, judge(self._workers, made.trial))
+                return case._replace(notes=made.notes)
             parts, deadline = [], self._investigator.deadline
             for trial, verdict, graphs in split(self._workers, made.trial, made.members, deadline):
                 part = self._follow_up(made, trial, verdict)

@@ -27,6 +27,8 @@ class Kind:
     place is a pattern too, over the keys that lead there. `ANY` is for what the kind escapes itself."""
     confine: str = ""
     """A function that raises `Invalid` if the loaded case could do more than compute."""
+    is_code: bool = False
+    """Running it runs whatever its author wrote."""
 
 
 KINDS = {
@@ -40,13 +42,19 @@ KINDS = {
         {r"(/bodies/\w+)*/nodes(/.*)?|/regions/\w+": ANY},
         confine="graphrift.cases.eager.confine:confine",
     ),
+    "script": Kind("graphrift.cases.script.case:ScriptCase", {r".*": ANY}, is_code=True),
 }
 
 
-def load_case(kind: str, files: Mapping[str, bytes]) -> Case:
+def load_case(kind: str, files: Mapping[str, bytes], *, code: bool = False) -> Case:
+    """With `code`, the user has allowed a script to run, or the caller will not run it."""
     if kind not in KINDS:
         raise UsageError(f"this version of graphrift cannot open a case of kind {kind!r}: upgrade it")
     record = KINDS[kind]
+    if record.is_code and not code:
+        raise UsageError(
+            "it is a Python script: read case.script.py, then allow it with replay --run-scripts"
+        )
     for name, content in files.items():
         if name.startswith("case") and name.endswith(".json"):
             _require_words(name, json.loads(content), record.text)

@@ -68,32 +68,63 @@ def check(
     seed: int,
     **shared: Any,
 ) -> int:
-    """Run your own models through compilers, and reduce what fails."""
+    """Run your own models through compilers, and reduce what fails.
+
+    A FILE is an ONNX model, an exported or printed torch graph, a SavedModel, a GraphDef, or a Python file
+    for torch or TensorFlow. A Python file is EXECUTED, several times, in a worker that is no sandbox.
+    """
+    from graphrift.campaign.batch import Note
     from graphrift.campaign.check import CheckSchedule, FileCases, route_options
+    from graphrift.campaign.ledger import Ledger
     from graphrift.cli.session import Session
-    from graphrift.loaders.formats import identify
+    from graphrift.extensions.loading import pass_routes
+    from graphrift.loaders.formats import SCRIPT, identify
     from graphrift.loaders.inputs import beside
     from graphrift.loaders.loading import FileError, Request
+    from graphrift.loaders.script_text import own_route
+    from graphrift.triage.privacy import scrub
 
     if inputs and shapes:
         raise UsageError("--inputs and --shape exclude each other")
     session = Session(**shared)
-    formats = {path: identify(path) for path in files}
-    dialects = {format_.dialect for format_ in formats.values()}
-    what = " or ".join(dict.fromkeys(format_.name for format_ in formats.values()))
+    named = session.routes or pass_routes(session.extensions) or session.plugins
+    sources, formats, errors = [], {}, []
+    for path in dict.fromkeys(files):
+        try:
+            format_ = formats[path] = identify(path)
+            is_script = format_ is SCRIPT
+            given = inputs or (None if shapes or is_script else beside(path))
+            format_.loader(path).survey(request := Request(path, given, seed, outputs, dict(shapes)))
+            own = own_route(path) if is_script and not named else None
+            arguments, dialect = session.extension_arguments, format_.dialect_of(path)
+            sources.append(FileCases(request, arguments, dialect, own, alone=len(files) == 1))
+        except UsageError as error:
+            errors.append(str(error))
+    if not sources:
+        raise UsageError("; ".join(errors))
+
+    what = " or ".join(dict.fromkeys(formats[source.request.path].name for source in sources))
+    unfit = f"does not take {what}, as in {sources[0].request.path}"
     campaign = session.campaign(
-        "check",
-        seed=seed,
-        unfit=lambda route: None if route.dialect in dialects else f"does not take {what}, as in {files[0]}",
+        "check", seed=seed, unfit=lambda route: None if any(file.takes(route) for file in sources) else unfit
     )
     chosen = route_options(dict(settings), campaign.routes)
-    sources = []
-    for path, format_ in formats.items():
-        if all(route.dialect != format_.dialect for route in campaign.routes):
-            raise FileError(path, f"no route of this run takes {format_.name}")
-        request = Request(path, inputs or (None if shapes else beside(path)), seed, outputs, dict(shapes))
-        format_.loader(path).survey(request)
-        sources.append(FileCases(request, session.extension_arguments))
-    return session.status(
-        session.run(campaign, lambda ledger: CheckSchedule(sources, campaign.routes, chosen))
-    )
+    for source in sources:
+        if not any(map(source.takes, campaign.routes)):
+            path = source.request.path
+            errors.append(str(FileError(path, f"no route of this run takes {formats[path].name}")))
+
+    def schedule(ledger: Ledger) -> CheckSchedule:
+        def note(note: Note) -> None:
+            text = scrub(f"not checked: {note.text}" if note.is_error else note.text)
+            ledger.run.warnings += [text] * (text not in ledger.run.warnings)
+            errors.extend([note.text] * (note.is_error and note.text not in errors))
+
+        for text in list(errors):
+            note(Note(text, is_error=True))
+        return CheckSchedule(sources, campaign.routes, chosen, note)
+
+    ledger = session.run(campaign, schedule)
+    if errors:
+        raise UsageError("; ".join(errors))
+    return session.status(ledger)

@@ -24,7 +24,12 @@ STYLES = {"still fails": "red", "fails differently": "red", "fixed": "green", "c
     "--out", type=click.Path(path_type=Path), metavar="DIR", help="Record the results in this run instead."
 )
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 even if a finding still fails.")
-def replay(folders: Sequence[Path], **shared: Any) -> int:
+@click.option(
+    "--run-scripts",
+    is_flag=True,
+    help="Also run findings that are Python scripts. They can do anything: a worker is no sandbox.",
+)
+def replay(folders: Sequence[Path], run_scripts: bool, **shared: Any) -> int:
     """Do stored findings still fail?
 
     Each DIR is the folder of a run, of a finding, or of several findings. A result is recorded in the run
@@ -58,7 +63,7 @@ def replay(folders: Sequence[Path], **shared: Any) -> int:
     try:
         with Workers(session.limits) as workers:
             for folder, finding in findings.items():
-                results.append(result := run_again(workers, routes, folder))
+                results.append(result := run_again(workers, routes, folder, code=run_scripts))
                 terminal.say(f"{result.result}: {finding.id}: {finding.title}", STYLES[result.result])
                 if (
                     detail := gist(result.detail, 300)

@@ -1,5 +1,6 @@
-"""Arrays as text that reads back to the same bits."""
+"""Arrays and strings as text that reads back to the same bits."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -38,3 +39,10 @@ def numpy_array(array: Array) -> str:
     if array.ndim > 2 or (array.ndim == 2 and array.size > 16):
         return f"np.array({python_numbers(array.ravel())}, {dtype}).reshape{array.shape}"
     return f"np.array({python_numbers(array)}, {dtype})"
+
+
+def long_string(text: str) -> str:
+    """A string literal of any text, which still reads as that text."""
+    escaped = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in text)
+    escaped = re.sub(r"'(?=''|\Z)", r"\\'", escaped)
+    return f"'''\\\n{escaped}'''"

@@ -36,3 +36,7 @@ class Program:
     preparation: tuple[Step, ...] = ()
     """Replaces `model` with an equivalent one, ahead of a route's stages. A baseline skips it, and so is a
     witness against whatever goes wrong here."""
+    foreign: bool = False
+    """It runs a user's script, which may change anything in its process. The worker ends with it."""
+    refusals: tuple[str, ...] = ()
+    """Errors that the model itself provokes in any tool but the baseline's, which is known to take it."""

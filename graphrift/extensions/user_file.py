@@ -4,13 +4,13 @@ import hashlib
 import keyword
 import linecache
 import os
-import re
 import sys
 import types
 from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
 
+from graphrift.emit.literals import long_string
 from graphrift.errors import UsageError
 from graphrift.routes.route import Stage
 from graphrift.routes.stages import stage
@@ -73,13 +73,6 @@ class UserFile:
         """
         digest = hashlib.sha256(f"{self.path}\0{self.text}".encode(errors="replace")).hexdigest()
         load = _load(name=f"user_pass_{digest[:8]}", path=self.path, function=self.function)
-        definitions = f"PASS_SOURCE = {_literal(self.text)}\n\n\n{load.definitions}"
+        definitions = f"PASS_SOURCE = {long_string(self.text)}\n\n\n{load.definitions}"
         load = replace(load, system=self.system, definitions=definitions)
         return replace(load, bookkeeping=True), load
-
-
-def _literal(text: str) -> str:
-    """A string literal of any text, which still reads as that text."""
-    escaped = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in text)
-    escaped = re.sub(r"'(?=''|\Z)", r"\\'", escaped)
-    return f"'''\\\n{escaped}'''"

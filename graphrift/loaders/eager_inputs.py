@@ -12,8 +12,8 @@ from graphrift.cases import limits
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
 from graphrift.emit import DIALECTS
-from graphrift.ir.types import Array, Dialect, TensorType
-from graphrift.loaders.made_inputs import Shapes, Style, elements, shape_plans
+from graphrift.ir.types import Array, Dialect, TensorType, is_float
+from graphrift.loaders.made_inputs import Shapes, Style, elements, shape_plans, summands
 
 DEFAULT_SIZE = 4
 _ARITHMETIC: Mapping[type[ast.AST], Callable[[int, int], int]] = {
@@ -91,11 +91,18 @@ def make_feed(
         bound = bounds.get(own) if dtype.kind in "iu" else None
         array = elements(name, dtype, shape, bound, style, rng)
         # Printed graphs take their weights as inputs, and a deep one needs them to be of a usual size.
-        if dtype.kind == "f" and "weight" in name and len(shape) > 1:
+        if is_float(dtype) and "weight" in name and len(shape) > 1:
             array = array / sqrt(max(1, prod(shape[1:])))
-        if dtype.kind == "f" and re.search(r"running_var|variance", name):
+        if is_float(dtype) and re.search(r"running_var|variance", name):
             array = np.abs(array)
         feed[own] = np.asarray(array, dtype)
+    for node in graph.nodes:
+        data, sizes, axis = (
+            getattr(node.kwargs.get(key), "name", "") for key in ("value", "size_splits", "axis")
+        )
+        if data in known and sizes in feed and axis in graph.constants and feed[sizes].size:
+            total = known[data][int(graph.constants[axis])]
+            feed[sizes] = summands(total, feed[sizes].size, rng).astype(feed[sizes].dtype)
     return feed
 
 

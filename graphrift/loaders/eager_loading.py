@@ -12,10 +12,11 @@ from graphrift.cases.case import Feed
 from graphrift.cases.eager import rebuild
 from graphrift.cases.eager.case import EagerCase, Rows
 from graphrift.cases.eager.graph import DTYPES, Graph
-from graphrift.ir.types import Invalid, TensorType
+from graphrift.ir.types import Invalid, TensorType, require
 from graphrift.loaders import eager_inputs
-from graphrift.loaders.inputs import read_feeds, require_shape
-from graphrift.loaders.loading import FileError, Loaded, Request
+from graphrift.loaders.further_inputs import with_hard_values
+from graphrift.loaders.inputs import made_note, read_feeds, require_shape
+from graphrift.loaders.loading import FileError, Loaded, Part, Request
 from graphrift.loaders.made_inputs import STYLES, Shapes
 from graphrift.oracles.eager import ask
 from graphrift.runner.workers import Workers
@@ -55,14 +56,18 @@ def given_feeds(request: Request, types: Mapping[str, TensorType]) -> Sequence[F
 
 
 def loaded(request: Request, model: Model, workers: Workers) -> Loaded:
-    feeds = given_feeds(request, model.types)
+    given = given_feeds(request, model.types)
     try:
-        if feeds is None:
+        if given is None:
             feeds, rows = _made(request, model, workers)
         else:
-            feeds = list(map(model.renamed, feeds))
-            rows = ask(workers, model.graph, feeds, "guarded")
-        case = _case(request, model.graph, feeds, rows, workers)
+            rng = np.random.default_rng(request.seed)
+            found = [_completed(request, model, feed, rng, workers) for feed in given]
+            feeds, rows = [feed for feed, _ in found], [rows[0] for _, rows in found]
+        if not _outputs(model.graph, rows):
+            advice = "name an inner value with --output"
+            raise FileError(request.path, f"computes no output of {', '.join(DTYPES)}; {advice}")
+        case = _case(model.graph, feeds, rows, workers)
     except limits.TooLarge as error:
         raise FileError(request.path, f"is too large: {error}") from error
     except Invalid as error:
@@ -71,14 +76,23 @@ def loaded(request: Request, model: Model, workers: Workers) -> Loaded:
             where = "any inputs made for it, so give some with --inputs or --shape"
         raise FileError(request.path, f"does not run on {where}: {error}") from error
     weights = sum(array.nbytes for array in case.graph.constants.values())
-    return Loaded(case, sum(row["/work"] for row in rows) / WORK_A_SECOND + weights / BYTES_A_SECOND)
+    seconds = sum(row["/work"] for row in rows) / WORK_A_SECOND + weights / BYTES_A_SECOND
+    hard = [] if given else with_hard_values(case, request.seed, seconds)
+    return Loaded(case, seconds, None, [Part(case), *hard], bool(given), made_note(model.types, given or ()))
 
 
-def _case(request: Request, graph: Graph, feeds: Sequence[Feed], rows: Rows, workers: Workers) -> EagerCase:
-    outputs = [name for name in graph.outputs if isinstance(rows[0][name], np.ndarray)]
-    if not outputs:
-        kinds = ", ".join(DTYPES)
-        raise FileError(request.path, f"computes no output of {kinds}; name an inner value with --output")
+def on_feeds(graph: Graph, feeds: Sequence[Feed], workers: Workers) -> EagerCase:
+    """Raises `Invalid` unless it runs on them."""
+    rows = ask(workers, graph, feeds, "outputs")
+    require(_outputs(graph, rows), "returns nothing that it computes")
+    return _case(graph, feeds, rows, workers)
+
+
+def _outputs(graph: Graph, rows: Rows) -> list[str]:
+    return [name for name in graph.outputs if isinstance(rows[0][name], np.ndarray)]
+
+
+def _case(graph: Graph, feeds: Sequence[Feed], rows: Rows, workers: Workers) -> EagerCase:
     # A buffer that the model updates becomes an input, so that its new value is compared too.
     written = {name: graph.constants[name] for row in rows for name in row["/written"]}
     inputs = {
@@ -88,7 +102,7 @@ def _case(request: Request, graph: Graph, feeds: Sequence[Feed], rows: Rows, wor
     graph = replace(
         graph,
         inputs={**inputs, **dict.fromkeys(written, ())},
-        outputs=outputs,
+        outputs=_outputs(graph, rows),
         constants={name: array for name, array in graph.constants.items() if name not in written},
     )
     graph, feeds = rebuild.pruned(graph, [{**feed, **written} for feed in feeds])
@@ -120,7 +134,7 @@ def _made(request: Request, model: Model, workers: Workers) -> tuple[Sequence[Fe
         if len(found) == FEEDS or (found and len(plans) == 1 and found[0][1][0]["/work"] > LIGHT_WORK):
             break
         try:
-            found.append(_suitable(model, shapes, rng, workers))
+            found.append(_suitable(model, shapes, rng, workers, {}))
         except Invalid as error:
             problems.append(error)
             if isinstance(error, limits.TooLarge):
@@ -130,11 +144,31 @@ def _made(request: Request, model: Model, workers: Workers) -> tuple[Sequence[Fe
     return [feed for feed, _ in found], [rows[0] for _, rows in found]
 
 
-def _suitable(model: Model, shapes: Shapes, rng: np.random.Generator, workers: Workers) -> tuple[Feed, Rows]:
+def _completed(
+    request: Request, model: Model, given: Feed, rng: np.random.Generator, workers: Workers
+) -> tuple[Feed, Rows]:
+    """What the user's feed lacks is made."""
+    if len(given) == len(model.types):
+        return model.renamed(given), ask(workers, model.graph, [model.renamed(given)], "guarded")
+    shapes, problems = {name: array.shape for name, array in given.items()}, []
+    for plan in eager_inputs.plans(model.types, shapes, model.ranges, model.graph.dialect):
+        try:
+            return _suitable(model, plan, rng, workers, given)
+        except limits.TooLarge:
+            raise
+        except Invalid as error:
+            problems.append(error)
+    raise problems[0]
+
+
+def _suitable(
+    model: Model, shapes: Shapes, rng: np.random.Generator, workers: Workers, given: Feed
+) -> tuple[Feed, Rows]:
     """In the first style that makes every output finite, or else the first that runs."""
     runs, problems = [], []
     for style in STYLES:
         feed = eager_inputs.make_feed(model.graph, model.types, shapes, style, rng)
+        feed |= {own: given[name] for own, name in zip(model.graph.inputs, model.types) if name in given}
         try:
             rows = ask(workers, model.graph, [feed], "guarded")
         except limits.TooLarge:

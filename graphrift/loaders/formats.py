@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from graphrift.ir.types import Dialect
+from graphrift.loaders import script_text
 from graphrift.loaders.loading import FileError, Loader
 from graphrift.loaders.pastes import printed_form, uncommented, unfenced
 from graphrift.text import as_text
@@ -21,6 +22,7 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 class Format:
     name: str
     dialect: Dialect
+    """Empty if each file has its own."""
     module: str
     """In this package. It is imported on demand, since it may need a framework."""
     extra: str
@@ -28,6 +30,9 @@ class Format:
     is_binary: Callable[[Path, bytes], bool] = lambda path, head: False
     """Given the file's first bytes, of which a folder has none."""
     is_text: Callable[[str], bool] = lambda text: False
+
+    def dialect_of(self, path: Path) -> Dialect:
+        return self.dialect or script_text.framework(path, script_text.read_script(path))
 
     def holds(self, path: Path, head: bytes, text: str) -> bool:
         return self.is_binary(path, head) or self.is_text(unfenced(text, self.is_text))
@@ -59,6 +64,11 @@ def _is_fx_text(text: str) -> bool:
     return bool(re.search(r"def\s++forward\s*+\(|graph\(\s*+\)\s*+:|torch\.ops\.", text))
 
 
+def _is_script(text: str) -> bool:
+    imports = re.search(r"^(import|from) (torch|tensorflow)\b", text, re.MULTILINE)
+    return bool(imports and re.search(r"torch\.compile\b|tf\.function\b", text))
+
+
 def _is_torch_archive(path: Path, head: bytes) -> bool:
     """torch.save's files match too, so that the loader can say what they lack."""
     named = path.suffix.lower() in (".pt", ".pth")
@@ -88,6 +98,17 @@ FORMATS = (
     Format("FX text", "torch", "fx_loader", "torch", (".fx",), is_text=_is_fx_text),
 )
 
+# Only a file that is named as one is executed.
+SCRIPT = Format("Python", "", "script_loader", "torch")
+
+
+def _is_printed_graph(text: str) -> bool:
+    """torch's debugging output has files such as `fx_graph_readable.py`, which compile nothing."""
+    code = re.sub(r"#.*", "", text)
+    compiles = re.search(r"\bcompile\b|_dynamo\.optimize|^(def inputs\b|inputs ?=)", code, re.MULTILINE)
+    is_printed = re.search(r""": ["']\w++\[|; ++\w++ = None""", code) or "import " not in code
+    return _is_fx_text(code) and bool(is_printed) and not compiles
+
 
 def recognize(path: Path) -> Format | None:
     """Raises `FileError` for a file that cannot be read, or that stands where a download should be."""
@@ -105,7 +126,11 @@ def recognize(path: Path) -> Format | None:
         raise FileError(path, "is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
     if re.match(r"(?s)(<\?xml[^>]*>\s*)?(?><!--.*?-->\s*)*+<(!doctype html|html|head|body)\b", start):
         raise FileError(path, "is an HTML page, not a model; download the raw file instead")
+    if head and path.suffix.lower() == ".py" and not _is_printed_graph(text):
+        return SCRIPT
     held = [format_ for format_ in FORMATS if format_.holds(path, head, text)]
+    if _is_script(text) and not re.search(r""": ["']?\w++\[|; ++\w++ = None|graph\(\):""", text):
+        raise FileError(path, "holds a Python script; save that as NAME.py, which `check` then executes")
     if not held and (cause := printed_form(text)):
         raise FileError(path, cause)
     suffix = path.suffix.lower() if head else ""
@@ -116,7 +141,7 @@ def identify(path: Path) -> Format:
     if format_ := recognize(path):
         return format_
     what = "is a folder, not a model" if path.is_dir() else "is not in a format that graphrift knows"
-    raise FileError(path, f"{what}; it reads {', '.join(format_.name for format_ in FORMATS)}")
+    raise FileError(path, f"{what}; it reads {', '.join(format_.name for format_ in (*FORMATS, SCRIPT))}")
 
 
 def _head(path: Path) -> bytes:

@@ -11,7 +11,7 @@ from graphrift.fxtext import FxGraph, FxNode, read_fx_file, read_fx_graphs
 from graphrift.ir.types import Array, Invalid, TensorType
 from graphrift.loaders import eager_inputs
 from graphrift.loaders.eager_loading import Model, given_feeds, loaded
-from graphrift.loaders.fx_conversion import convert, tensor_type
+from graphrift.loaders.fx_conversion import convert, fed_type, tensor_type
 from graphrift.loaders.inputs import read_arrays
 from graphrift.loaders.loading import FileError, Loaded, Request
 from graphrift.reports.listing import ListedNode, Listing
@@ -40,7 +40,10 @@ def _model(request: Request) -> Model:
     fed = [node for node in (*fx.placeholders, *attributes) if node.name not in sizes]
     types = _types(request, fed)
     try:
-        return Model(convert(fx, types, {}, request.outputs, source.is_listed), types)
+        return Model(
+            convert(fx, types, {}, request.outputs, source.is_listed),
+            {name: fed_type(type_) for name, type_ in types.items()},
+        )
     except Invalid as error:
         raise FileError(request.path, str(error)) from error
 

@@ -4,15 +4,17 @@ import json
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import Array, TensorType, is_float
+from graphrift.ir.types import NUMPY, Array, TensorType, is_float
 from graphrift.loaders.loading import FileError
+from graphrift.loaders.made_inputs import as_pairs
 from graphrift.loaders.pastes import unfenced
 from graphrift.text import as_text
 
@@ -27,11 +29,16 @@ def beside(model: Path) -> Path | None:
     return path if path.is_file() else None
 
 
-def read_feeds(
-    path: Path, types: Mapping[str, TensorType], optional: Collection[str] = ()
-) -> list[dict[str, Array]]:
-    """Each feed has the declared dtypes, in the order of `types`. Those in `optional` may be missing."""
-    return [_conformed(path, feed, types, optional) for feed in read_arrays(path)]
+def read_feeds(path: Path, types: Mapping[str, TensorType]) -> list[dict[str, Array]]:
+    """Each feed has the declared dtypes, in the order of `types`. It need not have every input."""
+    return [_conformed(path, feed, types) for feed in read_arrays(path)]
+
+
+def made_note(types: Mapping[str, TensorType], feeds: Sequence[Mapping[str, Array]]) -> list[str]:
+    """A name that was forgotten must not go unnoticed."""
+    missing = [name for name in types if any(name not in feed for feed in feeds)]
+    listed = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+    return [f"its inputs file lacks {listed}, so values were made for that"] if missing and feeds else []
 
 
 def read_arrays(path: Path) -> list[dict[str, Array]]:
@@ -110,15 +117,10 @@ def _numbers(path: Path, name: str, value: Any) -> Array:
     return array
 
 
-def _conformed(
-    path: Path, feed: Mapping[str, Array], types: Mapping[str, TensorType], optional: Collection[str]
-) -> dict[str, Array]:
-    required = [name for name in types if name not in optional]
-    takes = ", ".join(f"{name} {types[name]}" for name in required) or "no inputs"
+def _conformed(path: Path, feed: Mapping[str, Array], types: Mapping[str, TensorType]) -> dict[str, Array]:
     if unknown := [name for name in feed if name not in types]:
+        takes = ", ".join(f"{name} {type_}" for name, type_ in islice(types.items(), 20)) or "no inputs"
         raise FileError(path, f"the model has no input {unknown[0]!r}; it takes {takes}")
-    if missing := [name for name in required if name not in feed]:
-        raise FileError(path, f"the input {missing[0]!r} is missing; the model takes {takes}")
     arrays = {name: _converted(path, name, feed[name], types[name].dtype) for name in types if name in feed}
     for name, array in arrays.items():
         require_shape(path, name, array.shape, types[name])
@@ -143,6 +145,10 @@ def _converted(path: Path, name: str, array: Array, dtype: str) -> Array:
     target = np.dtype(dtype)
     if array.dtype == target:
         return array
+    if array.dtype.kind == "c" and is_float(target):
+        array = as_pairs(array)
+    elif array.dtype == "V2":  # An .npz has no name for bfloat16.
+        array = array.view(NUMPY["bfloat16"]).astype(np.float32)
     if array.dtype.kind not in "Obiuf":
         raise FileError(path, f"the input {name!r} holds {array.dtype.name}, but the model takes {dtype}")
     try:

@@ -1,6 +1,6 @@
 """What a loader is asked and what it answers. A loader is a module with the functions of `Loader`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +8,7 @@ from typing import Protocol
 from graphrift.cases.case import Case
 from graphrift.errors import UsageError
 from graphrift.reports.listing import Listing
+from graphrift.routes.route import Options, Route
 from graphrift.runner.workers import Workers
 
 
@@ -32,12 +33,32 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Part:
+    """One of the cases that a file gives."""
+
+    case: Case
+    options: Options = field(default_factory=dict)
+    """The file's own, for the routes that have them."""
+    fits: Callable[[Route], bool] = lambda route: True
+    repeats: bool = False
+    """It holds the parts before it, so that it would only show their bugs again."""
+    nodes: int = 0
+    """How much there is to compile, if the case's operations do not tell."""
+
+
+@dataclass(frozen=True)
 class Loaded:
     case: Case
     seconds: float = 0.0
     """About what one run of the baseline costs. It is added to each route's cost and time-out."""
     dispute: Case | None = None
     """A part of the model on which the reference and the baseline disagree."""
+    parts: Sequence[Part] = ()
+    """What to test, in this order, if that is more than `case`."""
+    given: bool = False
+    """The inputs are the user's own."""
+    notes: Sequence[str] = ()
+    """Warnings about the file, each of which follows its name."""
 
 
 class Loader(Protocol):

@@ -76,3 +76,26 @@ def elements(
         return np.ones(shape) if style == "unit" else signs * rng.integers(1, 8, shape, np.int8)
     low, high = {"signed": (10, 2000), "positive": (1100, 3000), "unit": (100, 900), "zero": (1, 50)}[style]
     return np.asarray(signs * rng.integers(low, high, shape, np.int16) / dtype.type(1000))
+
+
+def summands(total: int, count: int, rng: np.random.Generator) -> Array:
+    """None is zero unless one must be."""
+    least = int(total >= count)
+    return np.asarray(least + rng.multinomial(total - least * count, [1 / count] * count))
+
+
+def factors(total: int, count: int, rng: np.random.Generator) -> list[int]:
+    found, prime = [1] * count, 2
+    while prime * prime <= total:
+        if total % prime:
+            prime += 1
+        else:
+            found[rng.integers(count)] *= prime
+            total //= prime
+    found[rng.integers(count)] *= total
+    return found
+
+
+def as_pairs(array: Array) -> Array:
+    """Complex numbers enter and leave a graph as pairs of real ones, which every route can exchange."""
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array

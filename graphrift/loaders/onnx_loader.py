@@ -18,9 +18,11 @@ from graphrift.cases.onnx_model.program import binary_program
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Invalid, TensorType, is_float
 from graphrift.loaders import made_inputs, onnx_inputs
-from graphrift.loaders.inputs import read_feeds, require_shape
-from graphrift.loaders.loading import FileError, Loaded, Request
-from graphrift.loaders.onnx_reading import parse_model, read_model
+from graphrift.loaders.further_inputs import with_hard_values
+from graphrift.loaders.inputs import made_note, read_arrays, read_feeds, require_shape
+from graphrift.loaders.loading import FileError, Loaded, Part, Request
+from graphrift.loaders.onnx_loops import require_short_loops
+from graphrift.loaders.onnx_reading import Read, parse_model, read_model
 from graphrift.oracles.compare import Reference
 from graphrift.reports.listing import ListedNode, Listing
 from graphrift.routes.ort import BASELINE
@@ -36,35 +38,43 @@ BYTES_A_SECOND = 100_000_000
 
 
 def survey(request: Request) -> None:
-    model, _ = _model(request)
-    if _given_feeds(request, model) is None:
-        types = _input_types(request, model)
+    model = _model(request).model
+    types = _input_types(request, model)
+    for feed in _given_feeds(request, model) or [{}]:
         try:
-            onnx_inputs.require_small(types, next(made_inputs.shape_plans(types, request.shapes)))
+            onnx_inputs.require_small(types, next(_plans(request, types, feed)))
         except TooLarge as error:
             raise FileError(request.path, f"is too large: {error}") from error
 
 
 def load(request: Request, workers: Workers) -> Loaded:
-    model, own_text = _model(request)
-    blank = OnnxCase(model, [{}], stand_in=StandIn(partial(_run_node, workers)), verbatim=not own_text)
+    model, own_text, changes, flaws = _model(request)
+    stand_in = StandIn(partial(_run_node, workers))
+    blank = OnnxCase(model, [{}], stand_in=stand_in, verbatim=not own_text, flaws=tuple(flaws))
+    complaints = [" ".join(text.partition("\n")[0].split())[:200] for text in flaws.values()]
+    feeds, types = _given_feeds(request, model), _input_types(request, model)
     try:
-        feeds = _given_feeds(request, model)
-        case, results = (
-            _made(request, blank, workers) if feeds is None else _given(request, blank, feeds, workers)
-        )
+        if flaws and (failure := _baseline(workers, blank.program(), []).failure):
+            cause = f"{complaints[0]}; {BASELINE.label} cannot load it either: {failure.error[:300]}"
+            raise FileError(request.path, f"is not a valid ONNX model: {cause}")
+        case, results = _given(request, blank, feeds, workers) if feeds else _made(request, blank, workers)
         dispute = None
         if results is not None and Reference(case).compare(results).mismatch:
             case, dispute = _settled(case, workers)
     except TooLarge as error:
         raise FileError(request.path, f"is too large: {error}") from error
-    return Loaded(case, case.trace.work / WORK_A_SECOND + model.ByteSize() / BYTES_A_SECOND, dispute)
+    notes = [f"onnx.checker refuses it, though ONNX Runtime loads it: {text}" for text in complaints]
+    notes += [*changes, *made_note(types, feeds)]
+    seconds = case.trace.work / WORK_A_SECOND + model.ByteSize() / BYTES_A_SECOND
+    hard = [] if feeds else with_hard_values(case, request.seed, seconds)
+    return Loaded(case, seconds, dispute, [Part(case), *hard], bool(feeds), notes)
 
 
-def _model(request: Request) -> tuple[ModelProto, bool]:
+def _model(request: Request) -> Read:
     """The model with the outputs that are to be compared."""
-    model, own_text = read_model(request.path)
-    graph = model.graph
+    read = read_model(request.path)
+    model, graph = read.model, read.model.graph
+    _fill_in_ranks(request, graph)
     outputs = list(graph.output)
     if request.outputs:
         inferred = onnx.shape_inference.infer_shapes(model).graph
@@ -75,7 +85,8 @@ def _model(request: Request) -> tuple[ModelProto, bool]:
                 near = get_close_matches(name, known, 5) or [output.name for output in outputs]
                 raise FileError(request.path, f"has no tensor {name!r} of known rank; try {', '.join(near)}")
         outputs = [known[name] for name in dict.fromkeys(request.outputs)]
-    outputs = [protos.copy(output) for output in outputs if protos.is_numeric(output)]
+    # People add outputs without a type to look inside a model.
+    outputs = [protos.copy(y) for y in outputs if protos.is_numeric(y) or not y.type.WhichOneof("value")]
     if not outputs:
         raise FileError(
             request.path, "has no output that is a numeric tensor; name an inner one with --output"
@@ -87,7 +98,24 @@ def _model(request: Request) -> tuple[ModelProto, bool]:
         del graph.output[:], graph.node[:]
         graph.output.extend(outputs)
         graph.node.extend(nodes)
-    return model, own_text
+    return read
+
+
+def _fill_in_ranks(request: Request, graph: GraphProto) -> None:
+    unranked = [x for x in graph.input if protos.is_numeric(x) and not x.type.tensor_type.HasField("shape")]
+    given = read_arrays(request.inputs)[0] if unranked and request.inputs else {}
+    shapes = {t.name: t.dims for t in graph.initializer} | {name: x.shape for name, x in given.items()}
+    for value in unranked:
+        if (shape := request.shapes.get(value.name, shapes.get(value.name))) is None:
+            raise FileError(request.path, f"the input {value.name!r} has no rank; give --shape or --inputs")
+        value.type.tensor_type.shape.SetInParent()
+        for _ in shape:
+            value.type.tensor_type.shape.dim.add()
+
+
+def _plans(request: Request, types: Mapping[str, TensorType], given: Feed) -> Iterator[made_inputs.Shapes]:
+    shapes = {name: array.shape for name, array in given.items()}
+    return made_inputs.shape_plans(types, {**request.shapes, **shapes})
 
 
 def _input_types(
@@ -109,13 +137,13 @@ def _input_types(
     return types
 
 
-def _given_feeds(request: Request, model: ModelProto) -> Sequence[Feed] | None:
+def _given_feeds(request: Request, model: ModelProto) -> Sequence[Feed]:
     if request.inputs is None:
-        return None
+        return []
     defaults = {tensor.name for tensor in model.graph.initializer}
-    feeds = read_feeds(request.inputs, _input_types(request, model, with_defaults=True), defaults)
-    if len({tuple(feed) for feed in feeds}) > 1:
-        raise FileError(request.inputs, "every set of inputs must name the same inputs")
+    feeds = read_feeds(request.inputs, _input_types(request, model, with_defaults=True))
+    if len({frozenset(defaults.intersection(feed)) for feed in feeds}) > 1:
+        raise FileError(request.inputs, "every set of inputs must replace the same initializers")
     return feeds
 
 
@@ -149,17 +177,38 @@ def _accepted(path: Path, reply: Reply) -> Sequence[Sequence[Array]] | None:
     raise Invalid(_cause(reply))
 
 
+def _require_short_loops(blank: OnnxCase, feed: Feed, workers: Workers) -> None:
+    def run(model: ModelProto) -> Sequence[Array] | None:
+        reply = _baseline(workers, binary_program(model), [feed])
+        return None if reply.failure else reply.results[0][: len(model.graph.output)]
+
+    require_short_loops(blank.model, run)
+
+
 def _given(
     request: Request, blank: OnnxCase, feeds: Sequence[Feed], workers: Workers
 ) -> tuple[OnnxCase, Sequence[Sequence[Array]] | None]:
-    try:
-        # Our evaluation goes first, since it refuses what is too large before allocating it.
-        case = blank.with_feeds(feeds)
-        return case, _accepted(request.path, _baseline(workers, case.program(), feeds))
-    except TooLarge:
-        raise
-    except Invalid as error:
-        raise FileError(request.path, f"does not run on the inputs in {request.inputs}: {error}") from error
+    """What a feed lacks is made."""
+    types, rng = _input_types(request, blank.model), np.random.default_rng(request.seed)
+    case: OnnxCase | None = None
+    results: list[Sequence[Array]] | None = []
+    for feed in feeds:
+        problems = []
+        for shapes in _plans(request, types, feed):
+            try:
+                # Our evaluation goes first, since it refuses what is too large before allocating it.
+                grown = _with_another_feed(case, blank, types, shapes, rng, workers, feed)
+                answers = _accepted(request.path, _baseline(workers, blank.program(), grown.feeds[-1:]))
+                break
+            except TooLarge:
+                raise
+            except Invalid as error:
+                problems.append(error)
+        else:
+            raise FileError(request.path, f"does not run on the inputs in {request.inputs}: {problems[0]}")
+        case, results = grown, None if answers is None or results is None else [*results, *answers]
+    assert case is not None
+    return case, results
 
 
 def _made(
@@ -167,13 +216,13 @@ def _made(
 ) -> tuple[OnnxCase, Sequence[Sequence[Array]] | None]:
     types = _input_types(request, blank.model)
     rng = np.random.default_rng(request.seed)
-    plans = list(made_inputs.shape_plans(types, request.shapes))
+    plans = list(_plans(request, types, {}))
     case: OnnxCase | None = None
     results: list[Sequence[Array]] | None = []
     problems: list[Invalid] = []
     for shapes in plans if len(plans) > 1 else repeat(plans[0], FEEDS if types else 1):
         try:
-            grown = _with_another_feed(case, blank, types, shapes, rng)
+            grown = _with_another_feed(case, blank, types, shapes, rng, workers, {})
             answers = _accepted(request.path, _baseline(workers, blank.program(), grown.feeds[-1:]))
         except Invalid as error:
             problems.append(error)
@@ -199,13 +248,18 @@ def _with_another_feed(
     types: Mapping[str, TensorType],
     shapes: made_inputs.Shapes,
     rng: np.random.Generator,
+    workers: Workers,
+    given: Feed,
 ) -> OnnxCase:
     """In the first style that makes every output defined and finite, or else the first that runs."""
     fallback, problems = None, []
-    for style in made_inputs.STYLES:
-        feeds = [*(case.feeds if case else ()), onnx_inputs.make_feed(blank.parts, types, shapes, style, rng)]
+    is_whole = types.keys() <= given.keys()
+    for style in made_inputs.STYLES[: 1 if is_whole else None]:
+        made = {} if is_whole else onnx_inputs.make_feed(blank.parts, types, shapes, style, rng)
+        feed = {**made, **given}
         try:
-            grown = blank.with_feeds(feeds, case.trace if case else None)
+            _require_short_loops(blank, feed, workers)
+            grown = blank.with_feeds([*(case.feeds if case else ()), feed], case.trace if case else None)
         except TooLarge:
             raise
         except Invalid as error:

@@ -1,7 +1,9 @@
 """An ONNX file, binary or text, with its external data. Sizes are checked before anything is loaded."""
 
+from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from google.protobuf import message, text_format
@@ -12,6 +14,7 @@ from graphrift.cases.onnx_model import protos
 from graphrift.ir.types import Invalid
 from graphrift.loaders.formats import HEAD_BYTES, ONNX_TEXT_SUFFIXES, is_onnx_binary, is_onnx_text
 from graphrift.loaders.loading import FileError
+from graphrift.loaders.onnx_mending import mend
 from graphrift.loaders.pastes import uncommented, unfenced
 from graphrift.text import as_text
 
@@ -57,8 +60,17 @@ def _from_text(path: Path, text: str) -> tuple[ModelProto, bool]:
         raise FileError(path, f"is truncated or not valid ONNX text: {cause[:400]}") from error
 
 
-def read_model(path: Path) -> tuple[ModelProto, bool]:
-    """`parse_model`, with external data loaded, for a model that is valid and within the limits."""
+class Read(NamedTuple):
+    model: ModelProto
+    own_text: bool
+    changes: Sequence[str]
+    """What was mended."""
+    flaws: Mapping[str, str]
+    """The checker's message for each kind of flaw that is left."""
+
+
+def read_model(path: Path) -> Read:
+    """`parse_model`, with external data loaded, for a model within the limits that may load."""
     model, own_text = parse_model(path)
     try:
         _require_small(model)
@@ -68,11 +80,10 @@ def read_model(path: Path) -> tuple[ModelProto, bool]:
         if tensor.data_location == TensorProto.EXTERNAL:
             _load_external(path, tensor)
     try:
-        protos.require_valid(model)
+        return Read(model, own_text, *mend(model))
     except Invalid as error:
         cause = "is truncated or not" if not model.opset_import else "is not"
         raise FileError(path, f"{cause} a valid ONNX model: {str(error)[:600]}") from error
-    return model, own_text
 
 
 def _bytes(tensor: TensorProto, dims: list[int] | None = None) -> int:

@@ -12,9 +12,10 @@ from graphrift.fxtext import FxGraph, FxTextError, parse_fx_text
 from graphrift.ir.types import Invalid
 from graphrift.loaders.eager_loading import Model, loaded
 from graphrift.loaders.eager_workers import read
-from graphrift.loaders.fx_conversion import convert, tensor_type
+from graphrift.loaders.fx_conversion import convert, fed_type, tensor_type
 from graphrift.loaders.fx_loader import graph_listings
 from graphrift.loaders.loading import FileError, Loaded, Request
+from graphrift.loaders.made_inputs import as_pairs
 from graphrift.reports.listing import Listing
 from graphrift.runner.workers import Workers
 
@@ -48,6 +49,8 @@ def load(request: Request, workers: Workers) -> Loaded:
         graph = convert(fx, fed, given, request.outputs, source.is_allowed)
     except Invalid as error:
         raise FileError(path, re.sub(r"^line \d+: ", "", str(error))) from error
+    fed = {name: fed_type(type_) for name, type_ in fed.items()}
+    example = {name: as_pairs(array) for name, array in example.items()}
     model = Model(graph, fed, example if example.keys() == fed.keys() else None, answer["ranges"])
     return loaded(request, model, workers)
 

@@ -73,6 +73,9 @@ def _examples(program: Any) -> list[Any]:
 def _array(tensor: Any, what: str) -> Any:
     require(isinstance(tensor, torch.Tensor) and not tensor.is_meta, f"{what} is not a tensor with values")
     dtype = torch_engine.dtype(tensor)
-    require(dtype in DTYPES, f"{what} is {dtype}; graphrift takes {', '.join(DTYPES)}")
+    require(
+        dtype in (*DTYPES, "complex64", "complex128"),
+        f"{what} is {dtype}; graphrift takes {', '.join(DTYPES)}",
+    )
     limits.require_within(tensor.numel() * tensor.element_size(), limits.TENSOR_BYTES, what)
     return torch_engine.array(tensor).copy()

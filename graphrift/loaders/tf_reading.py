@@ -12,7 +12,8 @@ from google.protobuf import message, text_format
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from graphrift.cases import limits
-from graphrift.ir.types import Invalid, require
+from graphrift.cases.eager.graph import Graph
+from graphrift.ir.types import Array, Invalid, require
 from graphrift.loaders import tf_conversion
 from graphrift.loaders.formats import HEAD_BYTES, is_graph_def_text
 from graphrift.loaders.output_names import no_such_value
@@ -63,6 +64,18 @@ def contents(path: str, outputs: Sequence[str], ranks: Mapping[str, int]) -> dic
     return {"types": types} | {
         name: np.frombuffer(data, np.uint8) for name, data in converted.files().items()
     }
+
+
+def graph_of(function: Any, arrays: Sequence[Array]) -> Graph:
+    """A concrete function, with its variables as they are now. `arrays` are those of a call."""
+    frozen = convert_variables_to_constants_v2(function, lower_control_flow=False, aggressive_inlining=True)
+    inputs, outputs = [x.op.name for x in frozen.inputs], [y.name for y in frozen.outputs]
+    graph = _imported(frozen.graph.as_graph_def(), [*inputs, *outputs])
+    placeholders = {name: graph.get_operation_by_name(name) for name in inputs}
+    types = _types(placeholders, {name: array.ndim for name, array in zip(inputs, arrays)})
+    return tf_conversion.convert(
+        graph, placeholders, types, {y: graph.get_tensor_by_name(y) for y in outputs}
+    )
 
 
 def _graph_def(path: Path) -> Any:

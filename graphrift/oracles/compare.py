@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from graphrift.cases.case import Case
+from graphrift.cases.script.case import ScriptCase
 from graphrift.ir.types import Array, dtype_of
 from graphrift.numerics.spread import Spread, gaps, wider
 from graphrift.numerics.standard import ORDINARY, Standard
@@ -85,6 +86,26 @@ class Reference:
         if len(results) != len(self.expected):
             message = f"results for {len(results)} calls instead of {len(self.expected)}"
             return Comparison(Mismatch("invalid-output", 0, 0, message), 0)
+        if isinstance(self.case, ScriptCase):
+            return self._compare_script(self.case, results[0], samples, standard)
+        return self._compare_feeds(results, samples, standard)
+
+    def _compare_script(
+        self, case: ScriptCase, row: Sequence[Array], samples: int, standard: Standard
+    ) -> Comparison:
+        """Which of a script's values count depends on how far its run came."""
+        reviewed = copy(self)
+        actual, expected = case.reviewed(row, standard)
+        reviewed.expected = [expected]
+        comparison = reviewed._compare_feeds([actual], samples, standard)
+        if (mismatch := comparison.mismatch) and mismatch.expected is not None:
+            message = case.described(mismatch.tensor, mismatch.actual, mismatch.message)
+            return replace(comparison, mismatch=replace(mismatch, message=message))
+        return comparison
+
+    def _compare_feeds(
+        self, results: Sequence[Sequence[Array]], samples: int, standard: Standard
+    ) -> Comparison:
         compared = excused = 0
         for feed, (wanted, got) in enumerate(zip(self.expected, results)):
             outputs = len(wanted) - len(self.case.feeds[feed])

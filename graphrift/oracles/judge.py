@@ -50,6 +50,12 @@ def observe(
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
     reply = _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
     standard = route.profile.standard
+    if (
+        (failure := reply.failure)
+        and failure.stage is not None
+        and _is_provoked(trial, stages[failure.stage], failure)
+    ):
+        return Verdict("unsupported", failure.error, stage=stages[failure.stage].name, failure=failure)
     if not reply.failure and _is_special(reference, reply, standard):
         reference = _agreed(workers, trial, reference)
     verdict = _read(reply, stages, reference, route.system, samples, standard)
@@ -58,6 +64,11 @@ def observe(
         within = _read(reply, stages, reference, route.system, samples, promised)
         verdict = within if within.mismatch else replace(verdict, unpromised=True)
     return verdict if reply.fired is None else replace(verdict, fired=reply.fired)
+
+
+def _is_provoked(trial: Trial, stage: Stage, failure: Failure) -> bool:
+    is_tool = stage.system != trial.route.baseline.stages[-1].system and stage.symptom == "crash"
+    return is_tool and any(re.search(pattern, failure.error) for pattern in trial.program.refusals)
 
 
 def _is_special(reference: Reference, reply: Reply, standard: Standard) -> bool:
@@ -100,7 +111,11 @@ def _second_opinion(trial: Trial) -> Baseline | None:
 def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """A route's stages, behind the program's own."""
     own = (Stage("frontend", **asdict(step)) for step in program.preparation)
-    chosen = (s if program.files or s.only_with in program.source else s.otherwise for s in stages)
+    # A variable of the program is in its source. An operator may be in a file.
+    chosen = (
+        s if s.only_with in program.source or (program.files and not s.only_with.isupper()) else s.otherwise
+        for s in stages
+    )
     return (*own, *filter(None, chosen))
 
 

@@ -39,7 +39,7 @@ def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
     name = finding.repro_route or finding.route
     if name not in BUILT_IN:
         raise UsageError(f"{name} is not a built-in route")
-    trial = read_trial(route := BUILT_IN[name], folder)
+    trial = read_trial(route := BUILT_IN[name], folder, code=True)
     witnesses = {one.label: one for one in (route.baseline, route.second_opinion) if one}
     verdict = Verdict(
         "disputed" if finding.disputed else "failed",

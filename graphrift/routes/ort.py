@@ -99,9 +99,12 @@ def _reference(model: onnx.ModelProto, feeds: Feeds) -> None:
     results = [onnx.reference.ReferenceEvaluator(model).run(None, feed) for feed in feeds]
 
 
-@stage("optimize", "onnx", symptom="invalid-output")
-def _check(model: onnx.ModelProto) -> None:
-    onnx.checker.check_model(model, full_check=True)
+@stage("optimize", "onnx", symptom="invalid-output", only_with="FLAWS")
+def _check(model: onnx.ModelProto, check_beyond: Any, FLAWS: list[str], *, found: bool) -> None:
+    if found:
+        check_beyond(model, FLAWS)
+    else:
+        onnx.checker.check_model(model, full_check=True)
 
 
 @stage("frontend", "onnx")
@@ -109,9 +112,10 @@ def infer_shapes(model: onnx.ModelProto) -> None:
     model = onnx.shape_inference.infer_shapes(model)
 
 
-def checked(system: str, stage: str = "optimize") -> Stage:
-    """Holds a tool to having produced a valid model."""
-    return replace(_check(), name=stage, system=system)
+def checked(system: str, stage: str = "optimize", **fields: Any) -> Stage:
+    """Holds a tool to having produced a model that is invalid only in ways that its input was."""
+    lenient, fields = _check(), {"name": stage, "system": system, **fields}
+    return replace(lenient, otherwise=lenient.otherwise and replace(lenient.otherwise, **fields), **fields)
 
 
 # How the output of an optimizer or a converter is run. It refuses nothing: where the baseline has the

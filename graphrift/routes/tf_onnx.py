@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from graphrift.routes import ort, tensorflow
@@ -163,7 +162,7 @@ def conversion(options: Options) -> tuple[Stage, ...]:
     catch_errors = option(options, OPTIONS, "catch_errors")
     optimize = _optimize(catch_errors=catch_errors, off=switched(options), switchable=OFF in options)
     # tf2onnx does not ask whether ONNX defines an operator for a dtype, whichever the operator.
-    return *_converted(options), optimize, replace(ort.checked("tf2onnx"), cause="has unsupported type")
+    return *_converted(options), optimize, ort.checked("tf2onnx", cause="has unsupported type")
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from graphrift.routes import ort
@@ -85,7 +84,7 @@ def _write_inputs(eager: torch.nn.Module, arguments: Callable[..., Any], feeds: 
 def _stages(options: Options) -> tuple[Stage, ...]:
     converted = RESET, EXPORT, ADMITTED, _convert(opset=option(options, OPTIONS, "opset")), _expressible()
     # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
-    check = replace(ort.checked("pytorch", "frontend"), cause="has unsupported type")
+    check = ort.checked("pytorch", "frontend", cause="has unsupported type")
     session, off = ort.BASELINE.stages[0], switched(options)
     return *converted, _optimize(off=off), _model(), check, session, _run(off=off), _write_inputs()
 

@@ -51,7 +51,7 @@ def example_of(finding: Finding) -> str:
     return hashlib.sha256(json.dumps(traits, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def stored_trial(routes: Mapping[str, Route], folder: Path) -> Trial:
+def stored_trial(routes: Mapping[str, Route], folder: Path, *, code: bool = False) -> Trial:
     """Raises `UsageError` with the reason why it cannot be run."""
     finding = read_finding(folder)
     name = finding.repro_route or finding.route
@@ -61,13 +61,14 @@ def stored_trial(routes: Mapping[str, Route], folder: Path) -> Trial:
         raise UsageError(f"the route {route.name} {reason}")
     if finding.symptom == "hang" and (limit := re.search(r"after (\d+(?:\.\d+)?) s", finding.message)):
         route = replace(route, timeout=float(limit[1]))
-    return read_trial(route, folder)
+    return read_trial(route, folder, code=code)
 
 
-def replay(workers: Workers, routes: Mapping[str, Route], folder: Path) -> Replay:
+def replay(workers: Workers, routes: Mapping[str, Route], folder: Path, *, code: bool = False) -> Replay:
+    """With `code`, a case that is a script is run too."""
     finding = read_finding(folder)
     try:
-        result, detail = _result(workers, stored_trial(routes, folder), finding)
+        result, detail = _result(workers, stored_trial(routes, folder, code=code), finding)
     except UsageError as error:
         result, detail = "cannot be run", str(error)
     now = datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -78,8 +78,8 @@ def read_files(folder: Path) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path != folder / RECORD}
 
 
-def read_case(folder: Path) -> Case:
-    return load_case(read_finding(folder).case_kind, read_files(folder))
+def read_case(folder: Path, *, code: bool = False) -> Case:
+    return load_case(read_finding(folder).case_kind, read_files(folder), code=code)
 
 
 def json_bytes(form: Any) -> bytes:

@@ -14,10 +14,12 @@ from graphrift.routes.route import OFF, Route
 from graphrift.triage.store import read_case, read_finding
 
 
-def read_trial(route: Route, folder: Path) -> Trial:
+def read_trial(route: Route, folder: Path, *, code: bool = False) -> Trial:
     """Raises `UsageError` with the reason why it cannot be run. Options that the route lacks are left out."""
     try:
-        case = read_case(folder)
+        case = read_case(folder, code=code)
+    except UsageError:
+        raise
     except Exception as error:  # Each kind of case is damaged in its own ways.
         raise UsageError(f"its case cannot be opened: {type(error).__name__}: {error}") from error
     if case.dialect != route.dialect:

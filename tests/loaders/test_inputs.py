@@ -65,7 +65,6 @@ def claiming_a_huge_array():
         ('{\r"x": [[1, 2]],\r}', "line 3, column 1"),
         ("[[1, 2]]", "must map each input's name"),
         ('{"y": 1}', r"no input 'y'; it takes x float32\[n,2\], größe int64\[n\]"),
-        ('{"x": [[1, 2]]}', "'größe' is missing"),
         ('{"x": 1, "x": 2}', "'x' is given 2 times"),
         ('{"x": [1, 2], "größe": [1]}', r"'x' has the shape \[2\], but the model takes float32\[n,2\]"),
         ('{"x": [[1, 2]], "größe": [1, 2]}', "the size n is 1 in 'x' but 2 in 'größe'"),

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphrift.fxtext.graph import Argument, Ref, Symbol, references
-from graphrift.ir.types import Array, Dialect, Invalid
+from graphrift.ir.types import NUMPY, Array, Dialect, Invalid
 
 DTYPES = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8")
 """Of inputs, weights and outputs, which cross into NumPy. Inner values may have any."""
@@ -141,7 +141,8 @@ def pack(arrays: Mapping[str, Array]) -> bytes:
 
 def unpack(data: bytes) -> dict[str, Array]:
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        return dict(arrays)
+        # The format has no name for bfloat16.
+        return {name: x.view(NUMPY["bfloat16"]) if x.dtype == "V2" else x for name, x in arrays.items()}
 
 
 def _to_json(graph: Graph) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.graph import map_leaves
-from graphrift.ir.types import Array
+from graphrift.ir.types import NUMPY, Array
 
 # torch.cond itself goes through Dynamo.
 OVERRIDES = {"cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)}
@@ -30,10 +30,14 @@ def dtype(tensor: Any) -> str:
 
 
 def tensor(array: Array) -> Any:
+    if array.dtype == NUMPY["bfloat16"]:
+        return torch.from_numpy(array.view("int16").copy()).view(torch.bfloat16)
     return torch.from_numpy(array.copy())
 
 
 def array(tensor: Any) -> Any:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(NUMPY["bfloat16"])
     return tensor.numpy(force=True)
 
 

@@ -18,8 +18,9 @@ from graphrift.cases.onnx_model.kernels import StandIn
 from graphrift.cases.onnx_model.operators import traits_by_type
 from graphrift.cases.onnx_model.parts import Parts
 from graphrift.cases.onnx_model.plan import Step, plan_steps
-from graphrift.cases.onnx_model.program import binary_program, text_program
+from graphrift.cases.onnx_model.program import binary_program, text_program, with_flaws
 from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
+from graphrift.emit import onnx_flaws
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array, Dialect, Invalid, is_float, require, type_of
 from graphrift.numerics.noise import Noise
@@ -48,6 +49,8 @@ class OnnxCase:
     """Workers get the protocol buffer itself, and not its text."""
     spread: Results | None = None
     """With `outputs`: how far noise moves them, for a model that cannot be evaluated here."""
+    flaws: Sequence[str] = ()
+    """What the checker holds against a model that ONNX Runtime loads. No edit or route may add to them."""
 
     kind = "onnx"
 
@@ -83,12 +86,9 @@ class OnnxCase:
 
     @cached_property
     def _trips_in_edits(self) -> int | None:
-        """Many edits make a loop endless. Where the model's own loops are short, that is soon plain."""
-        if any(node.op_type == "Loop" for node in every_node(self.model)):
-            with suppress(Invalid), trips_up_to(SHORT_LOOP):
-                evaluate.trace(self.steps, self.parts.constants, self.feeds, self.stand_in)
-                return SHORT_LOOP
-        return None
+        """Many edits make a loop endless. No loop of the model itself makes more trips than it runs nodes."""
+        has_loop = any(node.op_type == "Loop" for node in every_node(self.model))
+        return max(SHORT_LOOP, self.trace.work // evaluate.STEP_WORK) if has_loop else None
 
     def edited(self, parts: Parts, *, verbatim: bool | None = None) -> "OnnxCase":
         """Raises `Invalid` unless the parts can be evaluated and pass the full checker."""
@@ -97,9 +97,9 @@ class OnnxCase:
         with trips_up_to(self._trips_in_edits):
             trace = evaluate.trace(steps, parts.constants, parts.feeds, self.stand_in, self.trace)
         model = parts.model(trace.values)
-        require_valid(model)
+        flaws = require_valid(model, self.flaws)
         verbatim = self.verbatim if verbatim is None else verbatim
-        case = OnnxCase(model, parts.feeds, stand_in=self.stand_in, verbatim=verbatim)
+        case = OnnxCase(model, parts.feeds, stand_in=self.stand_in, verbatim=verbatim, flaws=flaws)
         # The same arrays, so that the next edit finds what has been computed from them.
         edge = {value.name: value for value in (*model.graph.output, *model.graph.input)}
         vars(case).update(parts=replace(parts, declared={**parts.declared, **edge}), steps=steps, trace=trace)
@@ -107,7 +107,7 @@ class OnnxCase:
 
     def with_feeds(self, feeds: Sequence[Feed], earlier: evaluate.Trace | None = None) -> "OnnxCase":
         """The same model, evaluated on other inputs. Raises `Invalid` if it cannot be."""
-        case = OnnxCase(self.model, feeds, stand_in=self.stand_in, verbatim=self.verbatim)
+        case = OnnxCase(self.model, feeds, stand_in=self.stand_in, verbatim=self.verbatim, flaws=self.flaws)
         trace = evaluate.trace(self.steps, self.parts.constants, feeds, self.stand_in, earlier)
         parts = replace(self.parts, feeds=feeds)
         vars(case).update(parts=parts, steps=self.steps, trace=trace, _program=self._program)
@@ -164,7 +164,8 @@ class OnnxCase:
 
     @cached_property
     def _program(self) -> Program:
-        return (None if self.verbatim else text_program(self.model)) or binary_program(self.model)
+        program = (None if self.verbatim else text_program(self.model)) or binary_program(self.model)
+        return with_flaws(program, self.flaws) if self.flaws else program
 
     def program(self) -> Program:
         return self._program
@@ -248,7 +249,9 @@ class OnnxCase:
         files = {
             "case.onnx": self.model.SerializeToString(),
             "case.inputs.pb": sequence.SerializeToString(),
-            "case.json": json.dumps({"verbatim": self.verbatim}).encode(),
+            "case.json": json.dumps(
+                {"verbatim": self.verbatim} | ({"flawed": True} if self.flaws else {})
+            ).encode(),
         }
         if self.outputs is not None or self.trace.stood_in:
             count = len(self.output_names())
@@ -267,7 +270,9 @@ class OnnxCase:
             _unpacked(files[name], len(feeds), len(model.graph.output)) if name in files else None
             for name in ("case.outputs.npz", "case.spread.npz")
         )
-        return cls(model, feeds, outputs, verbatim=json.loads(files["case.json"])["verbatim"], spread=spread)
+        form = json.loads(files["case.json"])
+        known = [kind for kind, _ in onnx_flaws.flaws(model)] if form.get("flawed") else ()
+        return cls(model, feeds, outputs, verbatim=form["verbatim"], spread=spread, flaws=known)
 
 
 def _as_initializers(search: Search) -> None:

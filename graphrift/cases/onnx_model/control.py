@@ -8,12 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from graphrift.cases.limits import TooLarge
 from graphrift.cases.onnx_model.plan import Step
+from graphrift.cases.onnx_model.sizes import STEPS, TOO_MANY_STEPS
 from graphrift.ir.types import NUMPY, Array, require
 from graphrift.numerics.values import ABSENT, UNKNOWN, Value
 
-# Evaluation has no time-out, so a loop may not go on for ever.
-_most_trips = ContextVar("most_trips", default=5000)
+# Lower where an endless loop is to be expected.
+_most_trips = ContextVar("most_trips", default=STEPS)
 
 # Runs the body that an attribute holds.
 Call: TypeAlias = Callable[[str, Sequence[Value]], list[Value]]
@@ -57,12 +59,25 @@ def _loop(step: Step, operands: Sequence[Value], call: Call) -> list[Value] | No
             columns = range(len(step.outputs) - len(state))
             return [*state, *(_stacked([row[column] for row in rows], 0) for column in columns)]
         require(len(rows) < _most_trips.get(), f"a Loop makes more than {_most_trips.get():,} trips")
+        if not rows and limit is not ABSENT and limit.data.item() > STEPS and _runs_to_its_limit(step):
+            raise TooLarge(TOO_MANY_STEPS)
         condition, *results = call("body", [Value(np.array(len(rows), np.int64)), condition, *state])
         if given is ABSENT and _settled(condition) and not condition.data.all():
             return None  # The text says that this condition is ignored, but runtimes stop.
         rows.append(results[len(state) :])
         state = results[: len(state)]
     return None
+
+
+def _runs_to_its_limit(step: Step) -> bool:
+    """Whether the body hands its condition on as it came."""
+    body = step.bodies["body"]
+    copies = {
+        inner.outputs[0]
+        for inner in body.steps
+        if inner.op == "Identity" and inner.inputs[0] == body.inputs[1]
+    }
+    return body.outputs[0] in (body.inputs[1], *copies)
 
 
 def _scan(step: Step, operands: Sequence[Value], call: Call) -> list[Value] | None:

@@ -102,7 +102,7 @@ class _Evaluation:
     def _run(self, steps: Sequence[Step], scope: MutableMapping[str, Value], top: bool) -> None:
         self.steps_run += len(steps) + 1
         if self.steps_run > sizes.STEPS:
-            raise limits.TooLarge(f"it runs more than the limit of {sizes.STEPS:,} nodes for one call")
+            raise limits.TooLarge(sizes.TOO_MANY_STEPS)
         for step in steps:
             try:
                 results = self._step(

@@ -1,6 +1,8 @@
 """A model as the source that a worker runs and a repro shows."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -9,7 +11,9 @@ from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from graphrift.cases.onnx_model.protos import copy, every_node, tensors
+from graphrift.emit.onnx_flaws import check_beyond
 from graphrift.emit.program import Program
+from graphrift.emit.sources import standalone
 
 TEXT_NODES = 80
 TEXT_CHARACTERS = 30_000
@@ -28,6 +32,16 @@ def load_model():
 def binary_program(model: ModelProto) -> Program:
     load = 'onnx.load(HERE / "model.onnx")'
     return Program(("import onnx",), "", load, {"model.onnx": model.SerializeToString()})
+
+
+def with_flaws(program: Program, kinds: Sequence[str]) -> Program:
+    """A tool may turn down a model for its flaws, and what it makes may have them too."""
+    _, imports, definitions = standalone(check_beyond)
+    source = "\n\n".join(filter(None, [program.source, definitions, f"FLAWS = {list(kinds)!a}"]))
+    refusals = [re.escape(max(kind.split("  "), key=len)) for kind in kinds]
+    # Each tool has its own words for an operator that it does not know.
+    refusals += [found[1] for kind in kinds if (found := re.match(r"No Op registered for (\w+)", kind))]
+    return replace(program, imports=(*program.imports, *imports), source=source, refusals=tuple(refusals))
 
 
 def text_program(model: ModelProto) -> Program | None:

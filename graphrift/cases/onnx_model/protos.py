@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from graphrift.emit.onnx_flaws import flaws
 from graphrift.ir.types import Array, Dim, Invalid, TensorType
 from graphrift.numerics.names import own_to_canonical
 
@@ -114,11 +115,14 @@ def declaration(name: str, array: Array, shape: Iterable[Dim] | None = None) -> 
     return helper.make_tensor_value_info(name, element, list(array.shape if shape is None else shape))
 
 
-def require_valid(model: ModelProto) -> None:
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
-        raise Invalid(str(error).strip()) from error
+def require_valid(model: ModelProto, known: Sequence[str] = ()) -> list[str]:
+    """Returns the kinds of flaw that it has, which must be among the `known` ones."""
+    found = []
+    for kind, error in flaws(model):
+        if kind not in known:
+            raise Invalid(str(error).strip()) from error
+        found.append(kind)
+    return found
 
 
 def op_name(op_type: str) -> str:

@@ -16,6 +16,7 @@ VALUE_BYTES = 4 * GIB
 """Of all that a model computes, since reduction needs every value."""
 STEPS = 500_000
 """Nodes run for one feed. It ends a loop that never would."""
+TOO_MANY_STEPS = f"one call runs more than the limit of {STEPS:,} nodes; give its loops fewer trips"
 
 
 def require_small_results(step: Step, operands: Sequence[Any]) -> None:
