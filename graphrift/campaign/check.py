@@ -136,7 +136,7 @@ class CheckSchedule:
                 self._note(note)
                 if note.is_error:
                     self._schedules.pop(batch.source.token, None)
-            if case.outcome is None or item.extra or item.dispute:
+            if case.outcome in (None, "harness_error") or item.extra or item.dispute:
                 continue
             # What fails as it is would only show the same bug again, in another part or under other options.
             # A known bug must not keep the other parts from being tested, though.

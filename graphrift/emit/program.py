@@ -22,7 +22,7 @@ class Program:
 
     ONNX: `model` is a ModelProto.
     torch: `model` is a Module that returns a tuple. The source also defines `arguments(feed)`, which makes
-    its argument tuple, and `DYNAMIC`, the list of dynamic axes of each argument.
+    its argument tuple, and `DYNAMIC`, the list of dynamic axes of each argument, if there are any.
     TensorFlow: `model` is a Python function that returns a list. The source also defines `SIGNATURE`, a
     TensorSpec for each entry of a feed, in order.
     """

@@ -16,7 +16,8 @@ def require_short_loops(model: ModelProto, run: Callable[[ModelProto], Sequence[
     """`run` gives a model's outputs, if it has any. Loops inside others are left to the evaluation."""
     if not any(node.op_type == "Loop" for node in model.graph.node):
         return
-    counting, steps = protos.copy(model), []
+    steps: list[int] = []
+    counting = protos.copy(model)
     graph = counting.graph
     nodes = list(map(protos.copy, graph.node))
     del graph.node[:], graph.output[:]

@@ -19,7 +19,8 @@ def mend(model: ModelProto) -> tuple[list[str], dict[str, str]]:
 
     Raises `Invalid` for a model that nothing loads.
     """
-    changes, left = [], _flaws(model)
+    changes: list[str] = []
+    left = _flaws(model)
     for symptom, change in _MENDS:
         if any(re.search(symptom, text) for text in left.values()):
             changes += change(model)

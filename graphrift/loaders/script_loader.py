@@ -173,7 +173,8 @@ def _graphs(
                 continue
             seen.add(identity)
             yield Part(forward, captured.options)
-            if trained := [name for name in captured.trained if name in gradients.arguments(forward.graph)]:
+            floats = gradients.float_arguments(forward.graph, forward.feeds[0])
+            if trained := [name for name in captured.trained if name in floats]:
                 step = on_feeds(gradients.with_gradients(forward.graph, trained), forward.feeds, workers)
                 yield Part(step, captured.options, fits=lambda route: route.backward)
         except Invalid as error:

@@ -111,11 +111,8 @@ def _second_opinion(trial: Trial) -> Baseline | None:
 def prepared(program: Program, stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """A route's stages, behind the program's own."""
     own = (Stage("frontend", **asdict(step)) for step in program.preparation)
-    # A variable of the program is in its source. An operator may be in a file.
-    chosen = (
-        s if s.only_with in program.source or (program.files and not s.only_with.isupper()) else s.otherwise
-        for s in stages
-    )
+    is_unread = "model.onnx" in program.files  # A model that is a file may have any text.
+    chosen = (s if is_unread or s.only_with in program.source else s.otherwise for s in stages)
     return (*own, *filter(None, chosen))
 
 
@@ -183,6 +180,9 @@ def _read_failure(failure: Failure, stages: Sequence[Stage], system: str) -> Ver
     if failure.stage is None:
         return Verdict("harness_error", f"the model could not be made: {failure.error}", failure=failure)
     stage = stages[failure.stage]
+    if failure.kind == "absent":
+        message = f"the installed version lacks what graphrift needs: {failure.error}"
+        return Verdict("harness_error", message, stage=stage.name, failure=failure)
     message = stage.headline(failure.error)
     if failure.kind == "exception" and stage.refuses(failure.error):
         return Verdict("unsupported", message, stage=stage.name, system=stage.system, failure=failure)

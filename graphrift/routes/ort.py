@@ -101,7 +101,7 @@ def _reference(model: onnx.ModelProto, feeds: Feeds) -> None:
 
 @stage("optimize", "onnx", symptom="invalid-output", only_with="FLAWS")
 def _check(model: onnx.ModelProto, check_beyond: Any, FLAWS: list[str], *, found: bool) -> None:
-    if found:
+    if found and "FLAWS" in globals():
         check_beyond(model, FLAWS)
     else:
         onnx.checker.check_model(model, full_check=True)

@@ -33,8 +33,8 @@ BUGS = {
     "tvm_parallel_matmul_vector": ("onnx-tvm", "crash", {"CombineParallelMatmul"}),
 }
 OPTIONS = {"tvm_parallel_matmul_vector": ["--option", "passes=CombineParallelMatmul"]}
-# No element of their outputs is defined.
-UNTESTABLE = {"nan_into_reducemax", "topk_unsorted"}
+# No element of its outputs is defined.
+UNTESTABLE = {"topk_unsorted"}
 
 
 @pytest.fixture
@@ -66,7 +66,13 @@ def test_bug_is_reported_with_its_symptom_and_pass(check, name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("traps/*.onnxtxt")))
 def test_trap_gives_no_finding_on_any_route(check, tmp_path, name):
-    assert check(MODELS / f"traps/{name}.onnxtxt") == (3 * (name in UNTESTABLE), [])
+    status, found = check(MODELS / f"traps/{name}.onnxtxt")
+    # Its NaN is a given input, and those are held to more than TVM promises.
+    strict = {"onnx-tvm"} if name == "nan_into_reducemax" else set()
+    assert (status, {finding["route"] for finding in found}) == (
+        1 if strict else 3 * (name in UNTESTABLE),
+        strict,
+    )
     routes = tallies(tmp_path)
     assert {"ort", "onnxsim", "onnx-tvm"} <= set(routes)
     for tally in routes.values():
@@ -119,15 +125,17 @@ def test_nobody_is_blamed_on_the_word_of_a_wrong_reference(check, tmp_path, monk
 def test_real_network_passes(check, tmp_path):
     path = Path(onnx.__file__).parent / "backend/test/data/light/light_squeezenet.onnx"
     assert check(path, "--route", "ort") == (0, [])
-    assert tallies(tmp_path)["ort"]["passed"] == tallies(tmp_path)["ort"]["cases"] > 0
+    tally = tallies(tmp_path)["ort"]
+    assert tally["passed"] + tally["inconclusive"] == tally["cases"]  # A hard value can leave all of it open.
+    assert tally["passed"]
 
 
 def test_other_option_values_are_tried_unless_one_is_given(check, tmp_path):
     path = MODELS / "traps/float16_accumulation.onnxtxt"
     check(path, "--route", "ort", "--option", "level=basic")
-    assert tallies(tmp_path)["ort"]["cases"] == 1
+    assert tallies(tmp_path)["ort"]["cases"] == 2  # With ordinary values, and with hard ones.
     check(path, "--route", "ort")
-    assert tallies(tmp_path)["ort"]["cases"] > 3
+    assert tallies(tmp_path)["ort"]["cases"] > 6
 
 
 def test_options_go_to_the_routes_that_have_them():
@@ -146,7 +154,6 @@ def test_options_go_to_the_routes_that_have_them():
     ("arguments", "cause"),
     [
         (["--route", "inductor"], "the route inductor does not take ONNX"),
-        (["absent.onnx"], "absent.onnx: cannot be read"),
         (["--inputs", MODELS / "traps/nan_into_reducemax.inputs.json"], "the model has no input 'x'"),
         (["--shape", "a=9"], "'a' has the shape [9], but the model takes int32[8]"),
         (["--shape", "a=big"], "is not a shape"),

@@ -12,7 +12,9 @@ from graphrift.cases.eager.graph import map_leaves
 from graphrift.ir.types import NUMPY, Array
 
 # torch.cond itself goes through Dynamo.
-OVERRIDES = {"cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)}
+OVERRIDES: Mapping[str, Any] = {
+    "cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)
+}
 
 _SCATTER_PARAMETERS = {
     "scatter": ("dim", "index"),

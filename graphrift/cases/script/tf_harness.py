@@ -57,7 +57,7 @@ class TfWatcher(Watcher):
             return found
 
         self.tapes = 0
-        tf.function, kind.__call__, tf.GradientTape.gradient = function, watched, watched_gradient  # type: ignore[method-assign]
+        tf.function, kind.__call__, tf.GradientTape.gradient = function, watched, watched_gradient
 
     def converted(self, function: Any, args: Any, kwargs: Any) -> Any:
         """A traced function sees tensors in place of arrays, and of whatever its signature describes."""
