@@ -71,7 +71,9 @@ def apply(
 
 def _keeps_sign_of_zero(traits: Traits, standard: Standard) -> bool:
     promised = "signed-zero" in standard.promises or "specified" in traits & standard.promises
-    return "moves" in traits or (promised and traits.isdisjoint(("orders", "approximates", "quotient")))
+    return "moves" in traits or (
+        promised and traits.isdisjoint(("orders", "ranks", "approximates", "quotient"))
+    )
 
 
 def can_jump(traits: Traits, operands: Sequence[Value], results: Sequence[Value]) -> bool:
