@@ -7,6 +7,7 @@ import numpy as np
 
 from graphrift.cases.case import Case
 from graphrift.errors import UsageError
+from graphrift.numerics.standard import Standard
 from graphrift.oracles.compare import Mismatch, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES
 from graphrift.oracles.verdict import Verdict
@@ -47,7 +48,7 @@ def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
         finding.symptom,
         finding.stage,
         finding.system,
-        mismatch=_mismatch(finding, trial.case),
+        mismatch=_mismatch(finding, trial.case, trial.route.profile.standard),
         witness=witnesses.get(finding.witness, route.baseline) if finding.witness else None,
     )
     return Diagnosis(
@@ -61,7 +62,7 @@ def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
     )
 
 
-def _mismatch(finding: Finding, case: Case) -> Mismatch | None:
+def _mismatch(finding: Finding, case: Case, standard: Standard) -> Mismatch | None:
     """The recorded wrong elements, put among the right ones, give the script the oracle's own tolerance."""
     if not (difference := finding.difference):
         counted = finding.symptom == "invalid-output" and not finding.detail
@@ -75,7 +76,7 @@ def _mismatch(finding: Finding, case: Case) -> Mismatch | None:
         return Mismatch("wrong-shape", feed, tensor, finding.message, results[feed][tensor])
     for element in difference["elements"]:
         results[feed][tensor][tuple(element["index"])] = _number(element, results[feed][tensor].dtype)
-    if mismatch := reference.compare(results, THOROUGH_SAMPLES).mismatch:
+    if mismatch := reference.compare(results, THOROUGH_SAMPLES, standard).mismatch:
         return mismatch
     raise UsageError("the values that it records are no longer wrong")
 

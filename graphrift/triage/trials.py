@@ -10,6 +10,7 @@ from graphrift.emit.rewrites import PYTHON, rewritten
 from graphrift.errors import UsageError
 from graphrift.ir.types import Invalid
 from graphrift.oracles.verdict import Trial
+from graphrift.routes.promises import strictly
 from graphrift.routes.route import OFF, Route
 from graphrift.triage.store import read_case, read_finding
 
@@ -24,14 +25,15 @@ def read_trial(route: Route, folder: Path, *, code: bool = False) -> Trial:
         raise UsageError(f"its case cannot be opened: {type(error).__name__}: {error}") from error
     if case.dialect != route.dialect:
         raise UsageError(f"the case is {case.dialect}, but {route.name} takes {route.dialect}")
-    stored = read_finding(folder).options
+    finding = read_finding(folder)
+    stored = finding.options
     options = {name: value for name, value in stored.items() if name in (OFF, *route.options)}
     for name, value in options.items():
         if name == PYTHON:
             _check_rewrites(case, value)
         elif not (_are_names(value) if name == OFF else _is_offered(value, route.options[name])):
             raise UsageError(f"{route.name} does not offer {str(value)[:80]!a} for its option {name}")
-    return Trial(route, case, options)
+    return Trial(strictly(route) if finding.strict_values else route, case, options)
 
 
 def _check_rewrites(case: Case, items: Any) -> None:
