@@ -2,8 +2,10 @@
 
 import time
 import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,11 +16,12 @@ from graphrift.campaign.packs import combined, split
 from graphrift.campaign.standalone import fails_alone
 from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.loading import all_routes
-from graphrift.oracles.judge import judge, run_stages
+from graphrift.oracles.judge import judge, run_stages, run_together
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reports.issue import issue_draft
 from graphrift.reports.repro import repro_files
-from graphrift.routes.route import Route
+from graphrift.routes.route import CHEAP, Route
+from graphrift.runner.messages import Reply
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.examples import Examples
@@ -29,6 +32,8 @@ from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
 
 TURN_SECONDS = 2.0
+TOGETHER = 12
+"""Cases of a cheap route that go to its worker in one exchange."""
 
 # The routes whose canary has sung on these workers, each with the names of its passes.
 _PROVEN: WeakKeyDictionary[Workers, dict[Route, list[str]]] = WeakKeyDictionary()
@@ -56,8 +61,8 @@ class Job:
                     self._proven[route] = every_pass(workers, route)
                 result.startup = time.monotonic() - started
             result.switches = self._proven.get(route, ())
-            for item in batch.items if not result.broken else ():
-                result.cases.append(turn.run(item))
+            for case in turn.cases() if not result.broken else ():
+                result.cases.append(case)
                 late = time.monotonic() > min(started + TURN_SECONDS, deadline)
                 if result.findings or late or self.workers.stopping():
                     break
@@ -76,34 +81,59 @@ class _Turn:
         self._batch, self._route, self._result = batch, route, result
         self._investigator, self._workers = investigator, investigator.workers
 
-    def run(self, item: Any) -> CaseResult:
-        made = Made(None, {})
+    def cases(self) -> Iterator[CaseResult]:
+        """A user's compiler gets them one by one: it may hang on each, and the run must still end in time."""
+        size = TOGETHER if self._route.cost < CHEAP and not self._route.external else 1
+        items = iter(self._batch.items)
+        while group := [(item, self._make(item)) for item in islice(items, size)]:
+            replies = self._replies(
+                [made.trial for _, made in group if isinstance(made, Made) and made.trial]
+            )
+            for item, made in group:
+                yield self._run(item, made, replies) if isinstance(made, Made) else made
+
+    def _replies(self, trials: Sequence[Trial]) -> Mapping[Trial, Reply]:
+        with suppress(Exception):  # The guilty case raises it again when it runs alone.
+            if len(trials) > 1:
+                return dict(zip(trials, run_together(self._workers, trials)))
+        return {}
+
+    def _make(self, item: Any) -> Made | CaseResult:
+        started = time.monotonic()
         try:
-            started = time.monotonic()
             made = self._batch.source.make(item, self._route, self._workers)
-            if self._result.startup and not self._result.cases:  # The first case may wait for a probe.
-                self._result.probing = time.monotonic() - started
-                self._result.startup += self._result.probing
-                self._investigator = replace(
-                    self._investigator, deadline=self._investigator.deadline + self._result.probing
-                )
-            if made.trial is None:
-                return CaseResult(None, notes=made.notes)
-            if not made.members:
-                case = self._follow_up(made, made.trial, judge(self._workers, made.trial))
-                return case._replace(notes=made.notes)
-            parts, deadline = [], self._investigator.deadline
-            for trial, verdict, graphs in split(self._workers, made.trial, made.members, deadline):
-                part = self._follow_up(made, trial, verdict)
-                parts.append(part._replace(graphs=graphs * part.judged_graphs))
-            return combined(parts)
-        except (Interrupted, UsageError):
+        except UsageError:
             raise
-        except Exception as error:  # A bug of ours costs one case, and is counted as ours.
-            frames = traceback.extract_tb(error.__traceback__)
-            place = next((frame for frame in reversed(frames) if "graphrift" in frame.filename), frames[-1])
-            message = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno}, item {item})"
-            return CaseResult("harness_error", _reason(Verdict("harness_error", message), made))
+        except Exception as error:
+            return _lost(error, item, Made(None, {}))
+        if self._result.startup and not self._result.probing:  # The first case may wait for a probe.
+            self._result.probing = time.monotonic() - started
+            self._result.startup += self._result.probing
+            deadline = self._investigator.deadline + self._result.probing
+            self._investigator = replace(self._investigator, deadline=deadline)
+        return made
+
+    def _run(self, item: Any, made: Made, replies: Mapping[Trial, Reply]) -> CaseResult:
+        try:
+            return self._judge(made, replies)
+        except UsageError:
+            raise
+        except Exception as error:
+            return _lost(error, item, made)
+
+    def _judge(self, made: Made, replies: Mapping[Trial, Reply]) -> CaseResult:
+        if made.trial is None:
+            return CaseResult(None, notes=made.notes)
+        if not made.members:
+            case = self._follow_up(
+                made, made.trial, judge(self._workers, made.trial, reply=replies.get(made.trial))
+            )
+            return case._replace(notes=made.notes)
+        parts, deadline = [], self._investigator.deadline
+        for trial, verdict, graphs in split(self._workers, made.trial, made.members, deadline):
+            part = self._follow_up(made, trial, verdict)
+            parts.append(part._replace(graphs=graphs * part.judged_graphs))
+        return combined(parts)
 
     def _follow_up(self, made: Made, trial: Trial, verdict: Verdict) -> CaseResult:
         generator = made.origin.get("generator", "")
@@ -143,6 +173,14 @@ class _Turn:
 def finding_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
     files = {**diagnosis.trial.case.files(), **repro_files(diagnosis, finding)}
     return files | {"issue.md": issue_draft(finding, files["repro.py"].decode()).encode()}
+
+
+def _lost(error: Exception, item: Any, made: Made) -> CaseResult:
+    """A bug of ours costs one case, and is counted as ours."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = next((frame for frame in reversed(frames) if "graphrift" in frame.filename), frames[-1])
+    message = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno}, item {item})"
+    return CaseResult("harness_error", _reason(Verdict("harness_error", message), made))
 
 
 def _reason(verdict: Verdict, made: Made) -> str:

@@ -25,10 +25,27 @@ FEW_SAMPLES = 4
 ONLY_TYPES = "it ran with the right output types, but no output value is determined"
 
 
-def judge(workers: Workers, trial: Trial, *, fresh: bool = False, samples: int = THOROUGH_SAMPLES) -> Verdict:
-    """With `fresh`, the route runs in a new process."""
+def run_together(workers: Workers, trials: Sequence[Trial]) -> list[Reply]:
+    """Trials of one route, in one exchange with its worker. Each reply is still to be judged."""
+    route = trials[0].route
+    tasks = [
+        _task(trial, prepared(trial.program, route.stages(trial.options)), fill_for(trial.case.expected()))
+        for trial in trials
+    ]
+    return workers.within(route.environment).run_all(route.process, tasks, route.timeout)
+
+
+def judge(
+    workers: Workers,
+    trial: Trial,
+    *,
+    fresh: bool = False,
+    samples: int = THOROUGH_SAMPLES,
+    reply: Reply | None = None,
+) -> Verdict:
+    """With `fresh`, the route runs in a new process. With a `reply`, it has run already."""
     reference = Reference(trial.case)
-    verdict = observe(workers, trial, reference, fresh=fresh, samples=samples)
+    verdict = observe(workers, trial, reference, fresh=fresh, samples=samples, reply=reply)
     return cross_examine(workers, trial, reference, verdict) if verdict.outcome == "failed" else verdict
 
 
@@ -40,6 +57,7 @@ def observe(
     fresh: bool = False,
     samples: int = SAMPLES,
     fill: Callable[[Results], int | None] = fill_for,
+    reply: Reply | None = None,
 ) -> Verdict:
     """The route against the reference, except on special values that the baseline gets wrong too.
 
@@ -48,7 +66,7 @@ def observe(
     route = trial.route
     stages = prepared(trial.program, route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
-    reply = _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
+    reply = reply or _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
     standard = route.profile.standard
     if (
         (failure := reply.failure)
@@ -125,8 +143,15 @@ def _run(
     workers: Workers, trial: Trial, stages: Sequence[Stage], fill: int | None, *, fresh: bool = False
 ) -> Reply:
     route = trial.route
-    task = Task(trial.program, stages, trial.case.feeds, trial.options.get(OFF, ()), fill, route.external)
-    return workers.within(route.environment).run(route.process, task, route.timeout, fresh=fresh)
+    return workers.within(route.environment).run(
+        route.process, _task(trial, stages, fill), route.timeout, fresh=fresh
+    )
+
+
+def _task(trial: Trial, stages: Sequence[Stage], fill: int | None) -> Task:
+    return Task(
+        trial.program, stages, trial.case.feeds, trial.options.get(OFF, ()), fill, trial.route.external
+    )
 
 
 def _run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Reply:
