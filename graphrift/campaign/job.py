@@ -30,6 +30,7 @@ from graphrift.triage.heap import with_heap
 from graphrift.triage.investigate import Investigator
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
+from graphrift.triage.pytorch_bar import with_bar
 
 TURN_SECONDS = 2.0
 TOGETHER = 12
@@ -158,7 +159,7 @@ class _Turn:
         if not isinstance(outcome, Diagnosis):
             return case._replace(signature=outcome)
         with suppress(Interrupted):
-            outcome = with_heap(self._workers, outcome)
+            outcome = with_bar(self._workers, with_heap(self._workers, outcome))
         finding = Finding.of(outcome, self._batch.route, made.origin)
         files = finding_files(outcome, finding)
         with suppress(Interrupted):  # What a stopped run has found is kept.

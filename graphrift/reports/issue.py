@@ -6,6 +6,7 @@ from graphrift.reports.markdown import block, code, one_line, prose, table
 from graphrift.reports.trackers import Tracker, tracker_of
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
+from graphrift.triage.pytorch_bar import WORDS as BAR
 
 LONGEST_REPRO = 50_000
 """GitHub takes 65,536 characters in all."""
@@ -39,7 +40,7 @@ def issue_draft(finding: Finding, repro: str) -> str:
         "summary": _summary(finding),
         "repro": _repro(repro),
         "expected": _expected(finding),
-        "actual": _actual(finding),
+        "actual": "\n\n".join(filter(None, [_actual(finding), BAR.get(finding.bar)])),
         "evidence": _evidence(finding),
         "log": _log(finding),
         "environment": _environment(finding),

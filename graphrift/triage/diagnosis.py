@@ -25,6 +25,8 @@ class Diagnosis:
     """Earlier bugs that it looks like, but whose own examples no longer fail."""
     fill: int | None = None
     """For a failure that depends on what fresh memory holds, the byte under which it showed."""
+    bar: str = ""
+    """How a wrong value does against PyTorch's bar for reports: a key of `pytorch_bar.WORDS`."""
 
     @cached_property
     def signature(self) -> Signature:

@@ -86,6 +86,8 @@ class Finding:
     found_after: float = 0.0
     """Seconds that the run had spent on the route."""
     platform: str = ""
+    bar: str = ""
+    """For a wrong value in PyTorch, how it does against that project's bar for reports."""
     fill: int | None = None
     """For a failure that depends on what fresh memory holds, the byte under which it shows."""
     strict_values: bool = False
@@ -144,6 +146,7 @@ class Finding:
             difference=_difference(verdict.mismatch, names) if verdict.mismatch else {},
             origin={key: scrub(value) if isinstance(value, str) else value for key, value in origin.items()},
             fill=diagnosis.fill,
+            bar=diagnosis.bar,
             strict_values=verdict.unpromised,
             promise=promise.source if verdict.unpromised and (promise := trial.route.profile.promise) else "",
             original_nodes=diagnosis.original_nodes,
