@@ -48,7 +48,7 @@ def _compare(traced: torch.fx.GraphModule, before: tuple[Any, ...], *, name: str
 
 
 def fx_pass_route(file: UserFile) -> Route:
-    system, run = file.system, replace(call("traced"), symptom="invalid-output")
+    system, run = file.system, call("traced", symptom="invalid-output")
     own = *file.stages(), _remember(), _apply(), _check(), _compare(name=file.function), run
     stages = RESET, trace(), *(replace(step, system=system) for step in own), constants_kept()
     return Route(

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from graphrift.cases.eager.case import EagerCase
-from graphrift.cases.eager.graph import DTYPES
 from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.eager.training import differentiated
 from graphrift.generators.builder import Target
@@ -19,7 +18,9 @@ TRAINING_DTYPES = {"float32": 6, "bfloat16": 3, "float16": 2, "float64": 0.5}
 
 @generator("backward", weight=4, dialects=("torch",), asks_workers=True, backward=True)
 def training_step(draw: Choices, target: Target) -> EagerCase:
-    dtypes = {name: weight for name, weight in TRAINING_DTYPES.items() if name in DTYPES}
+    assert target.workers
+    fed = samples.catalogue(target.workers).dtypes
+    dtypes = {name: weight for name, weight in TRAINING_DTYPES.items() if name in fed}
     source = draw.weighted(("operator", "module", "graph"), (5, 1.5, 3.5))
     if source == "graph":
         forward = _generated(draw, target, draw.weighted(list(dtypes), list(dtypes.values())))

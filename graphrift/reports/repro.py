@@ -116,7 +116,10 @@ def _feeds(feeds: Sequence[Feed]) -> tuple[str, dict[str, bytes]]:
             return text
         if array.nbytes > INLINE_BYTES:
             stored[key := f"input{len(stored)}"] = array
-            return f'np.load(HERE / "inputs.npz")[{key!r}]'
+            unnamed = f".view({array.dtype.name!r})" * (
+                array.dtype.kind == "V"
+            )  # The format has no bfloat16.
+            return f'np.load(HERE / "inputs.npz")[{key!r}]{unnamed}'
         packed = base64.b64encode(zlib.compress(array.tobytes())).decode()
         data = f"zlib.decompress(base64.b64decode({packed!r}))"
         return f"np.frombuffer({data}, {array.dtype.name!r}).reshape({array.shape}).copy()"

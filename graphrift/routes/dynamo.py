@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from graphrift.emit import rewrites
 from graphrift.emit.rewrites import PYTHON
 from graphrift.emit.rewrites.effects import EFFECTS
 from graphrift.routes import torch_internals
-from graphrift.routes.pytorch import DATA_DEPENDENT, HEADLINES, MISUSED, UNTRACEABLE, warm
+from graphrift.routes.pytorch import DATA_DEPENDENT, HEADLINES, MISUSED, UNTRACEABLE, as_arrays, warm
 from graphrift.routes.route import OFF, Options, Stage
-from graphrift.routes.stages import Feeds, stage, switched
+from graphrift.routes.stages import Feeds, changed, stage, switched
 
 if TYPE_CHECKING:
     from unittest import mock
@@ -122,7 +121,7 @@ def _compiled(
             if found:
                 for tensor, axes in zip(inputs, DYNAMIC):
                     torch._dynamo.maybe_mark_dynamic(tensor, axes)
-            results.append([y.detach().clone().numpy() for y in compiled(*inputs)])
+            results.append([y.detach().clone() for y in compiled(*inputs)])
         if effects:
             compiled_effects = list(side_effects())
         if aliases:
@@ -169,14 +168,8 @@ def compile_and_call(
     )
     # Without fullgraph, Dynamo promises to leave to eager whatever it cannot trace.
     refusals = (*_REFUSALS, *refusals, *[UNTRACEABLE] * bool(options.get("fullgraph")))
-
-    def own(step: Stage, **fields: Any) -> Stage:
-        return replace(
-            step, system=system, otherwise=step.otherwise and own(step.otherwise, **fields), **fields
-        )
-
-    checks = [own(_same_effects())] * effects + [own(_same_sharing())] * aliases
-    return own(call, refusals=refusals), *checks
+    later = [*[_same_effects()] * effects, *[_same_sharing()] * aliases, as_arrays()]
+    return changed(call, system=system, refusals=refusals), *(changed(step, system=system) for step in later)
 
 
 def repeats(options: Options) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from graphrift.cases.eager.source import BFLOAT16
 from graphrift.emit.specialize import Variable
 from graphrift.routes import torch_internals
 from graphrift.routes.route import Baseline, Options, Route, Stage, option
-from graphrift.routes.stages import Feeds, stage, switched
+from graphrift.routes.stages import Feeds, changed, stage, switched
 
 if TYPE_CHECKING:
     import torch
@@ -54,14 +54,38 @@ def _reset() -> None:
     torch_internals.reset()
 
 
+def as_array(tensor: torch.Tensor) -> Any:
+    """NumPy has no bfloat16 of its own."""
+    if tensor.dtype != torch.bfloat16:
+        return tensor.numpy()
+    return tensor.view(torch.int16).numpy().view("bfloat16")
+
+
 # An output is copied, since it may be a view of something that the next call overwrites.
-@stage("run", "pytorch", IMPORTS, headlines=HEADLINES)
-def _call(arguments: Any, feeds: Feeds, *, module: Any) -> None:
-    results = [[y.detach().clone().numpy() for y in module(*arguments(feed))] for feed in feeds]
+@stage("run", "pytorch", IMPORTS, headlines=HEADLINES, only_with=BFLOAT16)
+def _call(arguments: Any, feeds: Feeds, *, found: bool, module: Any) -> None:
+    if found:
+        results = [[as_array(y.detach().clone()) for y in module(*arguments(feed))] for feed in feeds]
+    else:
+        results = [[y.detach().clone().numpy() for y in module(*arguments(feed))] for feed in feeds]
 
 
-def call(module: str) -> Stage:
-    return _call(module=Variable(module))
+def call(module: str, **fields: Any) -> Stage:
+    return changed(_call(module=Variable(module)), **fields)
+
+
+@stage("run", "pytorch", IMPORTS, only_with=BFLOAT16)
+def as_arrays(results: Any, *, found: bool) -> None:
+    if found:
+        results = [[as_array(y) for y in outputs] for outputs in results]
+    else:
+        results = [[y.numpy() for y in outputs] for outputs in results]
+
+
+@stage("frontend", "pytorch", refusals=("^NotImplementedError",), only_with=BFLOAT16, bookkeeping=True)
+def numpy_dtypes() -> None:
+    if "ml_dtypes" in globals():
+        raise NotImplementedError("this runtime is called with NumPy arrays, which cannot be bfloat16")
 
 
 # Eager torch.cond goes through Dynamo too, which gives up on a function after a few variants.
@@ -120,7 +144,7 @@ def _module(exported: Any) -> None:
 
 
 RESET, EXPORT, ADMITTED, DECOMPOSE = _reset(), export(), _admitted(), _decompose(off=(), some=False)
-BASELINE = Baseline("eager PyTorch", (_forget(), replace(call("model"), refusals=MISSING_KERNEL)))
+BASELINE = Baseline("eager PyTorch", (_forget(), call("model", refusals=MISSING_KERNEL)))
 OPTIONS = {"strict": (False, False, False, True)}
 
 
@@ -130,7 +154,7 @@ def _exported(options: Options) -> tuple[Stage, ...]:
 
 def _stages(options: Options) -> tuple[Stage, ...]:
     decompose = _decompose(off=switched(options), some=bool(switched(options)))
-    return *_exported(options), decompose, _module(), replace(call("module"), refusals=(BROKEN_GUARD,))
+    return *_exported(options), decompose, _module(), call("module", refusals=(BROKEN_GUARD,))
 
 
 ROUTES = (

@@ -48,6 +48,11 @@ def stage(
     return decorate
 
 
+def changed(step: Stage, **fields: Any) -> Stage:
+    """With these fields replaced, also in the stage that it falls back on."""
+    return replace(step, otherwise=step.otherwise and changed(step.otherwise, **fields), **fields)
+
+
 def switched(options: Options) -> Variable | tuple[()]:
     """The setting for a parameter `off`. Where nothing can be off, the code that reads it drops out."""
     return Variable("OFF") if OFF in options else ()

@@ -14,6 +14,7 @@ from graphrift.routes.pytorch import (
     MISSING_KERNEL,
     NOT_CAPTURED,
     RESET,
+    numpy_dtypes,
     warm,
 )
 from graphrift.routes.route import Options, Route, Stage, option
@@ -82,7 +83,14 @@ def _write_inputs(eager: torch.nn.Module, arguments: Callable[..., Any], feeds: 
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
-    converted = RESET, EXPORT, ADMITTED, _convert(opset=option(options, OPTIONS, "opset")), _expressible()
+    converted = (
+        RESET,
+        numpy_dtypes(),
+        EXPORT,
+        ADMITTED,
+        _convert(opset=option(options, OPTIONS, "opset")),
+        _expressible(),
+    )
     # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
     check = ort.checked("pytorch", "frontend", cause="has unsupported type")
     session, off = ort.BASELINE.stages[0], switched(options)

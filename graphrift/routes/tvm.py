@@ -183,7 +183,7 @@ def _tf_tvm(options: Options) -> tuple[Stage, ...]:
 
 def _torch_tvm(options: Options) -> tuple[Stage, ...]:
     decompose = _decompose(fully=option(options, TORCH_OPTIONS, "decompose"))
-    exported = pytorch.RESET, pytorch.EXPORT, pytorch.ADMITTED, decompose
+    exported = pytorch.RESET, pytorch.numpy_dtypes(), pytorch.EXPORT, pytorch.ADMITTED, decompose
     frontend = _no_writes(), _watch(frontend=Variable("from_exported_program")), _from_torch()
     return *exported, *frontend, *_backend(options, "[x.numpy(force=True) for x in arguments(feed)]")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import kinds, rebuild, source
-from graphrift.cases.eager.graph import Graph, pack, unpack
+from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid, require, type_of
 from graphrift.numerics.spread import Spread
@@ -69,14 +69,16 @@ class EagerCase:
         for node in self.graph.nodes:
             reads = tuple(dict.fromkeys(sources.get(name, name) for name in node.reads))
             if kinds.counts(node):
-                operations.append((kinds.name_of(node.op), reads, node.name))
+                operations.append((kinds.name_of(node.op), reads, node.name, _settings(node)))
             else:
                 sources[node.name] = reads[0]
         parts: dict[str, list[str]] = {}
         for name in self.graph.outputs:
             if name in sources:
                 parts.setdefault(sources[name], []).append(name)
-        return [Operation(op, reads, (name, *parts.get(name, ()))) for op, reads, name in operations]
+        return [
+            Operation(op, reads, (name, *parts.get(name, ())), text) for op, reads, name, text in operations
+        ]
 
     def operations(self) -> Sequence[Operation]:
         return self._operations
@@ -95,7 +97,7 @@ class EagerCase:
 
     @cached_property
     def _program(self) -> Program:
-        return source.program(self.graph, self.feeds[0])
+        return source.program(self.graph, self.feeds[0], self.outputs[0].values() if self.outputs else ())
 
     def program(self) -> Program:
         return self._program
@@ -141,7 +143,8 @@ class EagerCase:
 
     def reductions(self) -> Passes:
         inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))
-        return passes(deciding=[inside]) if self.ask else Passes()
+        fewer = first_failing(lambda case: rebuild.fewer_gradients(case.graph, case.feeds))
+        return passes(shrinking=[fewer], deciding=[inside]) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
         return removal.without(self, ops)
@@ -175,3 +178,9 @@ class EagerCase:
         )
         case.program()  # It refuses a file that names an operator which is not allowed.
         return case
+
+
+def _settings(node: Node) -> str:
+    """Its real numbers, which are the thresholds that hard values aim at."""
+    arguments = [*((f"arg{place}", value) for place, value in enumerate(node.args)), *node.kwargs.items()]
+    return ", ".join(f"{key}={value}" for key, value in arguments if type(value) is float)

@@ -7,6 +7,8 @@ from graphrift.ir.types import Array
 
 
 class Engine(Protocol):
+    DTYPES: Sequence[str]
+    """Those whose tensors can leave the framework."""
     OVERRIDES: Mapping[str, Any]
     """Plain stand-ins for names that the source imports."""
 

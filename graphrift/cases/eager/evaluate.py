@@ -11,7 +11,7 @@ from graphrift.cases import limits
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import kinds, source
 from graphrift.cases.eager.engine import Engine, leaves
-from graphrift.cases.eager.graph import DTYPES, Graph, Node
+from graphrift.cases.eager.graph import Graph, Node
 from graphrift.ir.types import Invalid
 
 VALUE_BYTES = 2 * limits.GIB
@@ -84,6 +84,6 @@ class Machine:
     def portable(self, value: Any) -> Any:
         """An array, a number or a list of sizes. None for anything else."""
         if self.engine.is_tensor(value):
-            return self.engine.array(value).copy() if self.engine.dtype(value) in DTYPES else None
+            return self.engine.array(value).copy() if self.engine.dtype(value) in self.engine.DTYPES else None
         plain = all(isinstance(leaf, int | float) for leaf in leaves(value))
         return json.loads(json.dumps(value)) if plain else None

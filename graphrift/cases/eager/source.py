@@ -3,8 +3,9 @@
 import keyword
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import kinds, torch_calls
@@ -12,7 +13,7 @@ from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, RESERVED, Graph, N
 from graphrift.emit.literals import numpy_array
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Argument, Ref, Symbol
-from graphrift.ir.types import Array, Invalid, is_float, require
+from graphrift.ir.types import NUMPY, Array, Invalid, is_float, require
 
 INLINE_ELEMENTS = 256
 INLINE_CONSTANTS = 40
@@ -45,6 +46,16 @@ def imported(file, inputs, outputs):
     graph_def = text_format.Parse((HERE / file).read_text(), tf.compat.v1.GraphDef())
     whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
     return whole.prune(inputs, outputs)'''
+
+BFLOAT16 = "import ml_dtypes  # It gives NumPy a bfloat16."
+"""In the source of a model that takes or returns that dtype, which is how stages know."""
+_AS_TENSOR = f"""\
+{BFLOAT16}
+
+def _as_tensor(array):
+    if array.dtype != ml_dtypes.bfloat16:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view("int16")).view(torch.bfloat16)"""
 
 # Its seeds differ from element to element, and are exact in every dtype.
 _GRADIENTS = f'''\
@@ -163,20 +174,33 @@ def definitions(graph: Graph) -> Program:
     return Program(tuple(imports), "\n\n".join(dict.fromkeys(parts)), "None", files)
 
 
-def program(graph: Graph, feed: Feed) -> Program:
+def program(graph: Graph, feed: Feed, results: Iterable[Any] = ()) -> Program:
+    """`results` are the values that the model gives for the feed."""
     shared = definitions(graph)
     limit = INLINE_ELEMENTS if len(graph.constants) <= INLINE_CONSTANTS else 8
-    stored = {name: array for name, array in graph.constants.items() if array.size > limit}
+    constants = {name: _widened(array) for name, array in graph.constants.items()}
+    stored = {name: array for name, array in constants.items() if array.size > limit}
     arrays = {
         identifier(name): f"WEIGHTS[{name!r}]" if name in stored else numpy_array(array)
-        for name, array in graph.constants.items()
+        for name, array in constants.items()
     }
     weights = f'WEIGHTS = dict(np.load(HERE / "{WEIGHTS}"))' if stored else ""
     torch = graph.dialect == "torch"
-    lines = _module(graph, arrays) if torch else _tf_function(graph, arrays, feed)
-    source = "\n\n".join(filter(None, [weights, shared.source, "\n".join(lines)]))
+    lines = _module(graph, arrays, feed) if torch else _tf_function(graph, arrays, feed)
+    narrow = (
+        _AS_TENSOR if any(map(_is_bfloat16, feed.values())) else BFLOAT16 * any(map(_is_bfloat16, results))
+    )
+    source = "\n\n".join(filter(None, [narrow, weights, shared.source, "\n".join(lines)]))
     files = {**shared.files, **({WEIGHTS: pack(stored)} if stored else {})}
     return Program(shared.imports, source, "Model()" if torch else "forward", files)
+
+
+def _is_bfloat16(value: Any) -> bool:
+    return getattr(value, "dtype", None) == NUMPY["bfloat16"]
+
+
+def _widened(array: Array) -> Array:
+    return array.astype("float32") if _is_bfloat16(array) else array
 
 
 def _names(names: Sequence[str]) -> list[str]:
@@ -198,7 +222,7 @@ def _function(
     return [f"def {name}({', '.join(parameters)}):", *_indented(lines)]
 
 
-def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
+def _module(graph: Graph, arrays: Mapping[str, str], feed: Feed) -> list[str]:
     # The prefix keeps a weight from taking the name of one of Module's own attributes.
     members = {name: name if re.search(r"^[pbc]_|\d$", name) else f"c_{name}_" for name in arrays}
     state = [_member(members[name], graph.constants[name], text) for name, text in arrays.items()]
@@ -211,7 +235,7 @@ def _module(graph: Graph, arrays: Mapping[str, str]) -> list[str]:
         *_indented([*start, *_function(graph, "forward", ["self", *_names(list(passed))], inner, spellings)]),
         "",
         "def arguments(feed):",
-        *_indented(_arguments(graph, list(outside.values()), list(passed))),
+        *_indented(_arguments(graph, feed, list(outside.values()), list(passed))),
         "",
         f"DYNAMIC = {[list(map(int, axes)) for axes in passed.values()]}",
     ]
@@ -230,8 +254,9 @@ def callers_part(graph: Graph) -> tuple[dict[str, Node], dict[str, Sequence[int]
     return outside, {name: dynamic for name, dynamic in axes.items() if name not in spent}
 
 
-def _arguments(graph: Graph, outside: Sequence[Node], passed: Sequence[str]) -> list[str]:
-    tensors = "map(torch.from_numpy, feed.values())"
+def _arguments(graph: Graph, feed: Feed, outside: Sequence[Node], passed: Sequence[str]) -> list[str]:
+    convert = "_as_tensor" if any(map(_is_bfloat16, feed.values())) else "torch.from_numpy"
+    tensors = f"map({convert}, feed.values())"
     if not outside:
         return [f"return tuple({tensors})"]
     return [
@@ -243,7 +268,8 @@ def _arguments(graph: Graph, outside: Sequence[Node], passed: Sequence[str]) -> 
 
 def _member(name: str, array: Array, text: str) -> str:
     if is_float(array.dtype):
-        return f"self.{name} = torch.nn.Parameter(torch.tensor({text}), requires_grad=False)"
+        tensor = f"torch.tensor({text}){'.bfloat16()' * _is_bfloat16(array)}"
+        return f"self.{name} = torch.nn.Parameter({tensor}, requires_grad=False)"
     return f"self.register_buffer({name!r}, torch.tensor({text}))"
 
 

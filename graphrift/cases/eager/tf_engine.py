@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from graphrift.cases.eager import graph
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.graph import map_leaves
 from graphrift.ir.types import Array
 
+DTYPES: Sequence[str] = graph.DTYPES
 OVERRIDES: Mapping[str, Any] = {}
 SHAPE_ELEMENTS = 16
 """Shape inference sees the elements of operands up to this size."""

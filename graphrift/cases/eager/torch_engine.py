@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from graphrift.cases.eager import kinds
+from graphrift.cases.eager import graph, kinds
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.graph import map_leaves
 from graphrift.ir.types import NUMPY, Array
+
+# Another interpreter may lack ml_dtypes, which gives NumPy its bfloat16.
+DTYPES: Sequence[str] = (*graph.DTYPES, "bfloat16") if NUMPY["bfloat16"].name == "bfloat16" else graph.DTYPES
 
 # torch.cond itself goes through Dynamo.
 OVERRIDES: Mapping[str, Any] = {

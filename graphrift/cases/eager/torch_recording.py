@@ -18,7 +18,7 @@ from graphrift.cases.case import Feed
 from graphrift.cases.eager import source, torch_engine
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.evaluate import Machine
-from graphrift.cases.eager.graph import DTYPES, ITEM, Graph, Names, Node, map_leaves
+from graphrift.cases.eager.graph import ITEM, Graph, Names, Node, map_leaves
 from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.ir.types import Array, Invalid, require
 
@@ -119,11 +119,15 @@ class _Tape:
         return result
 
     def meet(self, tensor: Any) -> str:
-        if id(tensor) not in self.names:
-            require(tensor.layout == torch.strided, "it takes a sparse tensor")
-            require(torch_engine.dtype(tensor) in DTYPES, f"it takes a tensor of {tensor.dtype}")
-            self.names[id(tensor)] = name = self._fresh(f"x{len(self.given)}")
-            self.given[name] = tensor, torch_engine.array(tensor).copy()
+        if id(tensor) in self.names:
+            return self.names[id(tensor)]
+        require(tensor.layout == torch.strided, "it takes a sparse tensor")
+        real = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+        require(torch_engine.dtype(real) in torch_engine.DTYPES, f"it takes a tensor of {tensor.dtype}")
+        self.names[id(tensor)] = name = self._fresh(f"x{len(self.given)}")
+        self.given[name] = tensor, torch_engine.array(real).copy()
+        if real is not tensor:
+            self._add("torch.view_as_complex", (Ref(name),), {}, tensor)
         return self.names[id(tensor)]
 
     def _add(self, op: str, args: Sequence[Argument], kwargs: Mapping[str, Argument], result: Any) -> None:

@@ -21,7 +21,7 @@ from torch.testing._internal.common_modules import module_db
 from graphrift.cases.eager import torch_calls, torch_engine
 from graphrift.cases.eager.answers import graph_row, to_row
 from graphrift.cases.eager.engine import leaves
-from graphrift.cases.eager.graph import DTYPES, ITEM
+from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.torch_recording import record
 from graphrift.ir.types import Array, Invalid, require
 
@@ -51,12 +51,16 @@ def catalogue() -> list[Array]:
     entries = {
         name: [
             _FAMILIES.get(type(entry).__name__, "operator" if hasattr(entry, "op") else "module"),
-            [dtype for dtype in DTYPES if getattr(torch, dtype) in entry.supported_dtypes("cpu")],
+            [
+                dtype
+                for dtype in (*torch_engine.DTYPES, "complex64")
+                if getattr(torch, dtype) in entry.supported_dtypes("cpu")
+            ],
         ]
         for name, entry in _entries().items()
     }
     keywords = {name: dict(_keywords(name)) for name in sorted(torch_calls.NAMES)}
-    return to_row({"entries": entries, "keywords": keywords})
+    return to_row({"entries": entries, "keywords": keywords, "dtypes": torch_engine.DTYPES})
 
 
 def _keywords(name: str) -> Iterator[tuple[str, str]]:

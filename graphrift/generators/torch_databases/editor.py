@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.case import Rows
-from graphrift.cases.eager.graph import DTYPES, Node
+from graphrift.cases.eager.graph import Node
 from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.generators.torch_databases.samples import Catalogue
@@ -105,7 +105,7 @@ class Editor:
         return self.draw.weighted(names, [DTYPE_WEIGHTS[name] ** 0.5 for name in names])
 
     def fed_dtype(self, *, floats: bool = False) -> str:
-        require((dtype := self.dtype(floats=floats)) in DTYPES, "it cannot be fed")
+        require((dtype := self.dtype(floats=floats)) in self.catalogue.dtypes, "it cannot be fed")
         return dtype
 
     def like(self, array: Array, shape: Sequence[int]) -> Array:

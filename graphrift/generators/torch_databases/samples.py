@@ -38,6 +38,8 @@ class Catalogue(NamedTuple):
     entries: Sequence[Entry]
     keywords: Mapping[str, Mapping[str, str]]
     """For each call, the kind of each optional parameter: bool, dtype, number or int."""
+    dtypes: Sequence[str]
+    """Those that a graph can be fed."""
     elementwise: frozenset[str]
     """The names of the calls for which every element of every operand is a plain number."""
 
@@ -54,7 +56,7 @@ def catalogue(workers: Workers) -> Catalogue:
             raise HarnessError(f"PyTorch's operator databases do not load ({error}): {advice}") from error
         entries = [Entry(name, *facts) for name, facts in sorted(row["entries"].items())]
         names = frozenset(call_name(entry) for entry in entries if entry.family in ("unary", "binary"))
-        _CATALOGUES[workers] = Catalogue(entries, row["keywords"], names)
+        _CATALOGUES[workers] = Catalogue(entries, row["keywords"], row["dtypes"], names)
     return _CATALOGUES[workers]
 
 

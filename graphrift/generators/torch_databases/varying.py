@@ -59,7 +59,7 @@ def varied(draft: FedGraph, draw: Choices, target: Target, variations: int) -> E
                 target.scope.require_inside(EagerCase(*candidate, rows))
             draft, values, variations = candidate, rows, variations - 1
     editor = Editor(context, draft, values)
-    editor.outputs = [name if editor.is_array(name) else _widened(editor, name) for name in editor.outputs]
+    editor.outputs = [name if editor.is_array(name) else _as_real(editor, name) for name in editor.outputs]
     return EagerCase(draft.graph, draft.feeds, (), ask).edited(editor.draft())
 
 
@@ -84,9 +84,9 @@ def _values(ask: Ask, draft: FedGraph) -> Rows:
     return rows
 
 
-def _widened(e: Editor, name: str) -> str:
-    """An output in a dtype that cannot leave the framework."""
-    return e.call(None, "torch.view_as_real", e.call(None, "Tensor.cdouble", Ref(name))).name
+def _as_real(e: Editor, name: str) -> str:
+    """A complex output, as pairs of real numbers."""
+    return e.call(None, "torch.view_as_real", e.call(None, "Tensor.resolve_conj", Ref(name))).name
 
 
 def _writes_overlap(graph: Graph) -> bool:

@@ -1,5 +1,6 @@
-"""Gradients of eager torch cases, and results that only some of torch's operators leave open."""
+"""Gradients of eager torch cases, bfloat16, and results that only some of torch's operators leave open."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from graphrift.cases.eager.graph import Graph, Node
 from graphrift.cases.eager.training import differentiated
 from graphrift.cases.stored import load_case
 from graphrift.fxtext import Ref
-from graphrift.ir.types import Invalid
+from graphrift.ir.types import NUMPY, Invalid
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
@@ -104,3 +105,15 @@ def test_a_result_is_open_only_where_torch_leaves_it_undefined(case, node, w, is
     made = case(node, x=f32([0.5, 1.5, 2.5]), w=w)
     wrong = made.expected()[0][0] + np.array([1, 0, 0])
     assert accepts(made, 0, wrong) == is_open
+
+
+@pytest.mark.parametrize("route", ["aot-eager", "export"])
+def test_bfloat16_goes_in_and_comes_out_as_it_is(workers, case, route):
+    x = f32([0.3, -2]).astype(NUMPY["bfloat16"])
+    made = case(Node("y", "Tensor.mul_", (X, 3)), Node("z", "torch.add", (Y, W)), x=x, w=x)
+    made = made.edited((replace(made.graph, inputs={"x": ()}, constants={"w": x}), made.feeds))
+    stored = load_case(made.kind, made.files())
+    assert [array.dtype for array in stored.expected()[0]] == [x.dtype] * 2
+    assert judge(workers, Trial(BUILT_IN[route], stored)).outcome == "passed"
+    assert judge(workers, Trial(BUILT_IN["torch-onnx"], stored)).outcome == "unsupported"
+    assert not accepts(stored, 0, [1.2, -16])
