@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from graphrift.campaign.crew import InlineCrew
 from graphrift.extensions.loading import Extensions, all_routes
 from graphrift.extensions.user_file import UserFile
 from graphrift.runner.environment import ONE_THREAD, TELEMETRY_OFF, package_environment
@@ -25,6 +26,12 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def workers(graphrift_workers):
     return graphrift_workers
+
+
+@pytest.fixture
+def inline(workers, monkeypatch):
+    """A command that runs in this process uses the shared workers, and starts no job."""
+    monkeypatch.setattr("graphrift.cli.session.ProcessCrew", lambda *_: InlineCrew(workers))
 
 
 @pytest.fixture(scope="session")

@@ -71,6 +71,10 @@ class CaseResult(NamedTuple):
     also: Sequence[Signature] = ()
     """For a pack, what its other graphs hit."""
     traits: frozenset[str] = frozenset()
+    lines: Sequence[int] = ()
+    """Of a user's pass: those that have run in this job, up to and with this case."""
+    inherited: bool = False
+    """It is a failure or a dispute, but no regression."""
     notes: Sequence[Note] = ()
 
     @property

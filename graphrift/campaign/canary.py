@@ -1,5 +1,6 @@
 """Proof, before a route is trusted, that it runs and that it can fail."""
 
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from graphrift.cases.generated import GraphCase
@@ -30,6 +31,9 @@ def _graph(route: Route, op: str, **style: int) -> GraphCase:
 
 def canary(workers: Workers, route: Route) -> str:
     """What is wrong with the route, or nothing. It runs a sum, which must not pass for a difference."""
+    # Where nothing is right, nothing would be a regression.
+    if route.against and (trouble := canary(workers, route.there)):
+        return f"in {route.against.python}, {trouble}"
     trial = Trial(route, _graph(route, "add"))
     reference = Reference(trial.case)
     baseline = run_baseline(workers, trial, reference, route.baseline)
@@ -54,6 +58,9 @@ def usable_opsets(workers: Workers, route: Route) -> tuple[int, ...]:
     """Those of the route's that the installed onnx knows and the baseline runs, or else all of them."""
     if not DIALECTS[route.dialect].onnx_model:
         return route.opsets
+    if route.against:
+        here, there = (usable_opsets(workers, one) for one in (replace(route, against=None), route.there))
+        return tuple(opset for opset in here if opset in there) or here
     known = _opsets.setdefault(workers.within(route.environment), {})
     if route.opsets not in known:
         stages = (_KNOWS_OPSET, *route.baseline.stages)

@@ -17,6 +17,7 @@ from graphrift.campaign.batch import Batch, BatchResult
 from graphrift.campaign.budget import Budget
 from graphrift.campaign.crew import Crew, JobLost, cpu_seconds
 from graphrift.campaign.ledger import Ledger
+from graphrift.campaign.lines import analysis, is_measurable
 from graphrift.campaign.unfinished import resumption
 from graphrift.errors import HarnessError
 from graphrift.extensions.loading import Extensions
@@ -76,7 +77,12 @@ class Campaign:
             self.command,
             self.seed,
             now.isoformat(timespec="seconds"),
-            routes={route.name: Tally(versions=route.versions()) for route in self.routes},
+            routes={
+                route.name: Tally(
+                    versions=route.versions(), against=route.there.versions() if route.against else {}
+                )
+                for route in self.routes
+            },
             skipped=self.skipped,
             finished=False,
         )
@@ -134,6 +140,7 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
             crew.close()
         account()
         run.warnings += warnings(run, timed=campaign.seconds < float("inf")) + _idle_passes(campaign, run)
+        _account_for_lines(campaign, ledger)
         run.finished = True
         save_run(ledger.store, run)
         publish(ledger.store, campaign.known)
@@ -145,6 +152,15 @@ def _resumption(campaign: Campaign, ledger: Ledger) -> Batch | None:
         if batch := resumption(ledger.store, ledger.unfinished.pop(0), campaign.extensions):
             return batch
     return None
+
+
+def _account_for_lines(campaign: Campaign, ledger: Ledger) -> None:
+    for route in campaign.routes:
+        if route.measured and ledger.lines[route.name]:
+            ledger.run.routes[route.name].lines = analysis(route.measured, ledger.lines[route.name])
+        elif route.measured and not is_measurable(route):
+            install = f"{route.environment.pip} install coverage"
+            ledger.run.warnings.append(f"the lines of {route.measured.path} were not measured: {install}")
 
 
 def _idle_passes(campaign: Campaign, run: Run) -> list[str]:

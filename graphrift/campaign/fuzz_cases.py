@@ -14,7 +14,7 @@ from graphrift.campaign.canary import usable_opsets
 from graphrift.campaign.capabilities import Pairs, baseline_refusals, route_refusals, uses
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.sharing import shared, stream_of
-from graphrift.campaign.variants import STRIDE
+from graphrift.campaign.variants import STRIDE, lineage
 from graphrift.cases.case import Case
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
@@ -105,6 +105,8 @@ class FuzzCases:
             return shared((case, calls), make, self.nodes) if self.shares and not variant else make()
 
         parent = original()
+        for ancestor in lineage(item)[1:]:
+            parent = _vary(parent, SeededChoices(self.seed, route.name, ancestor), target, refused)
         case = varied() if variant else parent
         if variant and case is parent:
             return Made(None, {})

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from graphrift.campaign.batch import Batch, BatchResult, CaseResult, Made
 from graphrift.campaign.canary import canary, every_pass
 from graphrift.campaign.feedback import traits
+from graphrift.campaign.lines import lines_so_far
 from graphrift.campaign.packs import combined, split
 from graphrift.campaign.standalone import fails_alone
 from graphrift.errors import HarnessError, UsageError
@@ -31,6 +32,7 @@ from graphrift.triage.investigate import Investigator
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
 from graphrift.triage.pytorch_bar import with_bar
+from graphrift.triage.regressions import is_steadily_right_there
 
 TURN_SECONDS = 2.0
 TOGETHER = 12
@@ -141,6 +143,11 @@ class _Turn:
         case = CaseResult(
             verdict.outcome, "", generator, None, verdict.symptom, verdict.fired, traits=traits(trial.case)
         )
+        case = case._replace(lines=lines_so_far(self._workers, trial, verdict))
+        if verdict.here_and_there:
+            return case._replace(
+                outcome=verdict.here_and_there[0], reason=_reason(verdict, made), inherited=True
+            )
         if verdict.outcome in ("failed", "disputed"):
             return self._investigate(made, trial, verdict, case)
         if verdict.outcome != "passed":
@@ -163,6 +170,9 @@ class _Turn:
         finding = Finding.of(outcome, self._batch.route, made.origin)
         files = finding_files(outcome, finding)
         with suppress(Interrupted):  # What a stopped run has found is kept.
+            if outcome.trial.route.against and not is_steadily_right_there(self._workers, outcome):
+                reason = "no regression, since it comes and goes in the other environment too"
+                return case._replace(reason=reason, inherited=True)
             if not fails_alone(self._workers, outcome, files):
                 reason = "a failure that its own repro does not show"
                 return case._replace(outcome="inconclusive", reason=reason)

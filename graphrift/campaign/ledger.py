@@ -1,7 +1,7 @@
 """The books of a run: outcomes by route, and the one place where findings are told apart."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -33,6 +33,8 @@ class Ledger:
         self.known = known
         self.hit: dict[str, Finding] = {}
         """What this run has hit, by id."""
+        self.lines: defaultdict[str, set[int]] = defaultdict(set)
+        """By route, those of a user's pass that have run."""
         self._announce = announce
         stored = store.findings()
         self._by_signature = {finding.signature: finding for finding in stored if finding.reduced}
@@ -83,6 +85,8 @@ class Ledger:
         tally.seconds = round(tally.seconds + result.seconds, 3)
         tally.broken = tally.broken or result.broken
         for case in result.cases:
+            self.lines[batch.route].update(case.lines)
+            tally.inherited += case.inherited
             if case.outcome:
                 tally.count(case.outcome, case.reason)
                 tally.graphs += case.judged_graphs

@@ -1,4 +1,4 @@
-"""Near misses of the very cases that made a rare pass fire.
+"""Near misses of the very cases that made a rare pass fire, or that reached new lines of a user's pass.
 
 A pattern is only a guess at what a rewrite matches. A case on which the rewrite fired is proof, so the
 graphs one mutation away from it are the likeliest to fool that rewrite.
@@ -12,6 +12,9 @@ from graphrift.campaign.batch import CaseResult
 
 STRIDE = 10**12
 """Variant V of case I has the index V * STRIDE + I, so that `--start` repeats it like any other case."""
+BRANCHES = 64
+"""The variants of variant V have the numbers from V * BRANCHES + 1 on."""
+DEEPEST = 4
 SHARE = 0.35
 VARIANTS_A_PARENT = 48
 FAILURES_A_PARENT = 3
@@ -19,6 +22,12 @@ PARENTS_A_PASS = 4
 RARE = 0.08
 """The largest share of the traced cases on which a rare pass fires."""
 LEAST_TRACED = 12
+
+
+def lineage(item: int) -> list[int]:
+    """The items from which this one was made, the original first."""
+    variant, index = divmod(item, STRIDE)
+    return [*lineage(parent := variant // BRANCHES * STRIDE + index), parent] if variant else []
 
 
 @dataclass
@@ -42,16 +51,24 @@ class Variants:
         self._by_pass: defaultdict[str, list[_Parent]] = defaultdict(list)
         self._turns: Counter[str] = Counter()
         self._fired: Counter[str] = Counter()
+        self._lines: set[int] = set()
         self._traced = 0
         self._owed = 0.0
 
     def record(self, item: int, case: CaseResult) -> None:
+        parent = _Parent(item, case.generator, len(case.traits))
+        if (
+            (new := set(case.lines) - self._lines)
+            and case.outcome == "passed"
+            and len(lineage(item)) < DEEPEST
+        ):
+            self._by_pass[f"line {min(new)}"] = [parent]
+        self._lines |= new
         if self._owns(item):
-            self._parents[item % STRIDE].failures += case.outcome == "failed"
+            self._parents[lineage(item)[-1]].failures += case.outcome == "failed"
         elif item < STRIDE and case.outcome == "passed" and case.fired is not None and case.graphs is None:
             self._traced += 1
             self._fired.update(set(case.fired))
-            parent = _Parent(item, case.generator, len(case.traits))
             for name in sorted(filter(self._rare, set(case.fired))):
                 # In a small graph, a mutation is likelier to strike the nodes that the pass matched.
                 # Two generators reach a pass by different graphs, so each has only one place.
@@ -76,17 +93,18 @@ class Variants:
                 continue
             self._turns[name] += 1
             parent.variants += 1
+            variant, index = divmod(parent.index, STRIDE)
             self._parents[parent.index] = parent
-            items.append(parent.variants * STRIDE + parent.index)
+            items.append((variant * BRANCHES + parent.variants) * STRIDE + index)
         return items
 
     def generators(self, items: Sequence[int]) -> dict[int, str]:
         """For each variant among the items, the generator that made its parent."""
-        return {item: self._parents[item % STRIDE].generator for item in items if self._owns(item)}
+        return {item: self._parents[lineage(item)[-1]].generator for item in items if self._owns(item)}
 
     def _owns(self, item: int) -> bool:
         """False for a variant that the user asked for by its index."""
-        return item >= STRIDE and item % STRIDE in self._parents
+        return item >= STRIDE and lineage(item)[-1] in self._parents
 
     def _rare(self, name: str) -> bool:
         return self._fired[name] <= max(1, RARE * self._traced)

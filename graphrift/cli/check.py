@@ -57,6 +57,7 @@ def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
 )
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For made inputs. Default: 0.")
 @options.pass_options
+@options.against_option
 @options.known_options
 @options.run_options
 def check(

@@ -45,6 +45,7 @@ DEFAULT_SECONDS = 120.0
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run the cases on this Dask cluster.")
 @options.pass_options
+@options.against_option
 @options.known_options
 @options.run_options
 def fuzz(

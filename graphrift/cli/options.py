@@ -97,6 +97,10 @@ pass_options = _together(
     ),
 )
 
+against_option = click.option(
+    "--against", metavar="PATH", help="A second interpreter. Only what is right there and wrong here is new."
+)
+
 known_options = _together(
     click.option("--known", type=click.Path(path_type=Path), metavar="FILE", help="The known-findings file."),
     click.option("--no-known", is_flag=True, help="Treat every finding as new."),

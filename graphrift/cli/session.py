@@ -40,6 +40,7 @@ class Session:
     profile: Path | None = None
     strict_values: bool = False
     python: str | None = None
+    against: str | None = None
     known: Path | None = None
     no_known: bool = False
     jobs: int | None = None
@@ -59,6 +60,7 @@ class Session:
             tuple(map(UserFile.read_function, self.fx_passes)),
             tuple(map(UserFile.read, self.plugins)),
             environment=OWN if self.python is None else Environment.at(self.python),
+            against=None if self.against is None else Environment.at(self.against),
             torch_backends=tuple(map(read_backend, self.torch_backends)),
             commands=tuple(map(Command.read, self.commands)),
             profile=self._profile_file.profile if self._profile_file else None,
@@ -71,7 +73,11 @@ class Session:
         given = {"--plugin": self.plugins, "--onnx-pass": self.onnx_passes, "--fx-pass": self.fx_passes}
         given |= {"--torch-backend": self.torch_backends, "--command": self.commands}
         given["--profile"] = [str(self.profile)] if self.profile else []
-        given |= {flag: [value] for flag, value in {"--python": self.python}.items() if value}
+        given |= {
+            flag: [value]
+            for flag, value in {"--python": self.python, "--against": self.against}.items()
+            if value
+        }
         words = (f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
         return "".join(words) + "--strict-values " * self.strict_values
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from graphrift.extensions.lines import measured
 from graphrift.extensions.passes import function_obstacle
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes.pytorch import BASELINE, RESET, call
@@ -63,4 +64,5 @@ def fx_pass_route(file: UserFile) -> Route:
         builds_on="fx",
         obstacle=partial(function_obstacle, file),
         external=True,
+        measured=measured(file, "traced", RESET, trace()),
     )

@@ -33,6 +33,7 @@ class Extensions:
     profile: Profile | None = None
     """For every route of the run."""
     strict_values: bool = False
+    against: Environment | None = field(default=None, repr=False)
 
 
 @cache
@@ -45,9 +46,12 @@ def all_routes(extensions: Extensions) -> dict[str, Route]:
         routes = {name: _claiming(route, profile) for name, route in routes.items()}
     if extensions.strict_values:
         routes = {name: strictly(route) for name, route in routes.items()}
-    if extensions.environment == OWN:
+    if not extensions.against and extensions.environment == OWN:
         return routes
-    return {name: replace(route, environment=extensions.environment) for name, route in routes.items()}
+    return {
+        name: replace(route, environment=extensions.environment, against=extensions.against)
+        for name, route in routes.items()
+    }
 
 
 def _claiming(route: Route, profile: Profile) -> Route:

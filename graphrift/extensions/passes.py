@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from graphrift.emit.program import Program
+from graphrift.extensions.lines import measured
 from graphrift.extensions.user_file import UserFile
 from graphrift.routes.environment import Environment
 from graphrift.routes.onnx_pass import pass_route
@@ -48,7 +49,7 @@ def _takes(user_pass: Callable[..., Any], *, arguments: tuple[str, ...]) -> None
 def onnx_pass_route(file: UserFile) -> Route:
     call = replace(_apply(), system=file.system)
     route = pass_route("onnx-pass", file.system, f"your pass {file.system}", *file.stages(), call)
-    return replace(route, obstacle=partial(function_obstacle, file))
+    return replace(route, obstacle=partial(function_obstacle, file), measured=measured(file, "model"))
 
 
 def user_routes(make: Callable[[Given], Route], given: Sequence[Given]) -> list[Route]:

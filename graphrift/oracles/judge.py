@@ -165,6 +165,25 @@ def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline:
 
 
 def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict:
+    """On a route that is held against another environment, a failure must also be right there."""
+    verdict = _witnessed(workers, trial, reference, verdict)
+    if not trial.route.against or verdict.outcome not in ("failed", "disputed"):
+        return verdict
+    # The reference keeps what was conceded here, so both environments are asked the same question.
+    other = replace(trial, route=trial.route.there)
+    there = observe(workers, other, reference, samples=THOROUGH_SAMPLES)
+    there = _witnessed(workers, other, reference, there) if there.outcome == "failed" else there
+    if there.outcome == "passed":  # That settles a dispute too.
+        return replace(verdict, outcome="failed")
+    if there.outcome == "harness_error":
+        return replace(there, message=f"in {other.route.environment.python}: {there.message}")
+    message = f"no regression, since it is {there.outcome} in the other environment: {there.message}"
+    return Verdict(
+        "inconclusive", message, fired=verdict.fired, here_and_there=(verdict.outcome, there.outcome)
+    )
+
+
+def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict:
     """Our reference alone blames nobody: another implementation has to agree with it."""
     route = trial.route
     reply, stages = _run_baseline(workers, trial, reference, route.baseline), route.baseline.stages

@@ -47,5 +47,7 @@ class Verdict:
     cause: str = ""
     """What the error has in common with every other hit of the same bug, if the stage knows."""
     fired: list[str] | None = None
+    here_and_there: tuple[Outcome, Outcome] | None = None
+    """For a failure that is no regression, which is `inconclusive`: its outcomes in the two environments."""
     unpromised: bool = False
     """Only special values that the project does not answer for are wrong."""

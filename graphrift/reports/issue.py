@@ -97,12 +97,26 @@ def _summary(finding: Finding) -> str:
         text += " It depends on what fresh memory holds, so the script has glibc fill that with one byte."
     if finding.strict_values:
         text += f" This is outside what the project promises of special values. {prose(finding.promise)}"
+    if finding.against:
+        text += f" {_regression(finding)}"
     if finding.rate < 1:
         text += f" It does not happen every time: {finding.rate:.0%} of runs in fresh processes failed."
     shrunk = f", and reduced from {finding.original_nodes} operators" * (
         finding.original_nodes > finding.nodes
     )
     return f"{text} Found with the fuzzer graphrift{shrunk}."
+
+
+def _regression(finding: Finding) -> str:
+    """Two builds of one version differ in nothing that has a name."""
+    shared = [name for name in finding.against if name in finding.versions]
+    names = [name for name in shared if finding.against[name] != finding.versions[name]]
+    right, wrong = (
+        ", ".join(code(f"{name} {versions[name]}") for name in names or shared)
+        for versions in (finding.against, finding.versions)
+    )
+    build = "" if names else "another build of "
+    return f"It is a regression: the same case is right with {build}{right}, and wrong with {wrong}."
 
 
 def _repro(repro: str) -> str:
@@ -115,6 +129,8 @@ def _repro(repro: str) -> str:
 
 
 def _expected(finding: Finding) -> str:
+    if finding.against and not finding.witness:
+        return "The result of the other version is expected. The reference of graphrift agrees with it."
     if finding.disputed or not finding.witness:
         return "The result of graphrift's reference is expected. No other implementation has confirmed it."
     text = f"The same result as from {prose(finding.witness)} is expected."

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,27 @@ from graphrift.triage.records import moment, read_record, typed
 FORMAT = 1
 KEPT_MESSAGES = 30
 LONGEST_RUN = 1e9
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What of a user's file never ran."""
+
+    file: str
+    digest: str
+    statements: int
+    missed: list[tuple[int, str]]
+    """Each statement's line and text."""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.statements - len(self.missed)} of the {self.statements} statements of {self.file} ran"
+
+    def then(self, later: "Lines | None") -> "Lines":
+        """The lines of a file that was edited in between cannot be matched up."""
+        if later is None or later.digest != self.digest:
+            return later or self
+        return replace(self, missed=sorted(set(self.missed) & set(later.missed)))
 
 
 @dataclass
@@ -40,6 +61,11 @@ class Tally:
     """Why the route could not be tested at all."""
     graphs: int = 0
     """Those that passed or failed. A pack is one case and several graphs."""
+    lines: Lines | None = None
+    against: dict[str, str] = field(default_factory=dict)
+    """The versions of the environment that `--against` named."""
+    inherited: int = 0
+    """The failed or disputed cases that are not right there either, and so are no regressions."""
 
     @property
     def judged(self) -> int:
@@ -54,7 +80,7 @@ class Tally:
                 reasons[reason] = reasons.get(reason, 0) + 1
 
     def __add__(self, other: "Tally") -> "Tally":
-        numbers = ("cases", "graphs", *OUTCOMES, "seconds", "traced", "changed")
+        numbers = ("cases", "graphs", *OUTCOMES, "seconds", "traced", "changed", "inherited")
         fired = _sum(self.fired, other.fired)
         return Tally(
             **{name: getattr(self, name) + getattr(other, name) for name in numbers},
@@ -65,6 +91,8 @@ class Tally:
                 for outcome in self.reasons | other.reasons
             },
             versions=_either(self.versions, other.versions),
+            against=_either(self.against, other.against),
+            lines=self.lines.then(other.lines) if self.lines else other.lines,
             broken=other.broken or self.broken,
         )
 

@@ -17,10 +17,11 @@ from rich.text import Text
 from graphrift.oracles.verdict import OUTCOMES
 from graphrift.progress import listening
 from graphrift.reports.printable import plain
-from graphrift.reports.summary import Run
+from graphrift.reports.summary import Run, Tally
 from graphrift.triage.finding import Finding
 
 LOG_EVERY = 15.0
+LISTED_LINES = 20
 _HEADINGS = {"unsupported": "unsupp.", "inconclusive": "inconcl.", "harness_error": "errors"}
 
 
@@ -65,6 +66,8 @@ class Terminal:
     def closing(self, run: Run, findings: Sequence[tuple[Finding, Path]], folder: Path) -> None:
         self._live.stop()
         self.console.print(_table(run))
+        for name, tally in run.routes.items():
+            self._remarks(name, tally)
         for finding, path in sorted(findings, key=lambda pair: (pair[0].disputed, pair[0].known, pair[0].id)):
             marks = [f"{finding.hits} hit{'s' * (finding.hits != 1)}"]
             marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1)
@@ -85,6 +88,17 @@ class Terminal:
             f"Report: {folder / 'index.html'}",
             "bold",
         )
+
+    def _remarks(self, name: str, tally: Tally) -> None:
+        if tally.inherited:
+            there = ", ".join(f"{package} {version}" for package, version in tally.against.items())
+            self.say(f"{name}: {tally.inherited:,} of the failures are no regressions against {there}")
+        if lines := tally.lines:
+            self.say(lines.headline + ". These never did:" * bool(lines.missed))
+            for number, text in lines.missed[:LISTED_LINES]:
+                self.say(f"    {lines.file}:{number}: {text}", "dim")
+            if len(lines.missed) > LISTED_LINES:
+                self.say(f"    index.html has {len(lines.missed) - LISTED_LINES} more.", "dim")
 
 
 def _status(finding: Finding) -> str:

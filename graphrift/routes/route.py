@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from graphrift.emit import DIALECTS
@@ -86,6 +86,15 @@ class Packing(NamedTuple):
     """What a pack has in place of the options that were drawn."""
 
 
+class Measured(NamedTuple):
+    """A user's file whose lines are measured."""
+
+    path: str
+    text: str
+    stages: tuple[Stage, ...]
+    """They leave `fired`: the lines that have run in their worker so far."""
+
+
 @dataclass(frozen=True, eq=False)
 class Route:
     name: str
@@ -140,7 +149,15 @@ class Route:
     """Left out of `graphrift[all]`."""
     external: bool = False
     """It comes from a user's pass or plugin, and so may get even the simplest graph wrong."""
+    measured: Measured | None = None
     environment: Environment = OWN
+    against: Environment | None = None
+    """With this, only what is right there is a failure."""
+
+    @property
+    def there(self) -> "Route":
+        """The same route in the environment that it is held against."""
+        return replace(self, environment=self.against or self.environment, against=None)
 
     @property
     def process(self) -> str:
@@ -155,6 +172,8 @@ class Route:
             return f"needs {', '.join(absent)}: {environment.pip} install {wanted}"
         if DIALECTS[self.dialect].onnx_model and not OWN.version("onnx"):
             return "needs onnx beside graphrift too, which writes the models with it: pip install onnx"
+        if self.against and (reason := self.there.missing()):
+            return reason
         return self.obstacle(environment)
 
     def versions(self) -> dict[str, str]:

@@ -28,12 +28,13 @@ class Examples:
     _now: dict[Signature, Signature | None] = field(default_factory=dict)
 
     def is_fixed(self, signature: Signature, workers: Workers, routes: Mapping[str, Route]) -> bool:
+        """A bug that fails in both environments is no regression's either, and counts as fixed for one."""
         if signature not in self._fixed:
             trial = self._trial(signature, routes)
+            verdict = judge(workers, trial) if trial else Verdict("inconclusive")
             # One run in the warm worker clears nearly all. Only the rest cost a fresh process.
-            self._fixed[signature] = (
-                trial is not None
-                and judge(workers, trial).outcome == "passed"
+            self._fixed[signature] = verdict.here_and_there == ("failed", "failed") or (
+                verdict.outcome == "passed"
                 and replay(workers, routes, self.folders[signature]).result == "fixed"
             )
         return self._fixed[signature]

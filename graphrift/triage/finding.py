@@ -86,6 +86,8 @@ class Finding:
     found_after: float = 0.0
     """Seconds that the run had spent on the route."""
     platform: str = ""
+    against: dict[str, str] = field(default_factory=dict)
+    """For a regression, the versions with which the case is right."""
     bar: str = ""
     """For a wrong value in PyTorch, how it does against that project's bar for reports."""
     fill: int | None = None
@@ -110,6 +112,7 @@ class Finding:
             "types": {name: text for name, text in trial.case.value_types().items() if name in values},
             "outputs": list(trial.case.output_names()),
         }
+        there = trial.route.there
         return cls(
             id=signature.id if diagnosis.reduced else signature.needing(_unreduced_need(graph, origin)).id,
             route=route,
@@ -152,6 +155,9 @@ class Finding:
             original_nodes=diagnosis.original_nodes,
             compiles=diagnosis.compiles,
             found_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            against=there.environment.versions(*there.packages, "numpy", "python")
+            if trial.route.against
+            else {},
             platform=f"{platform.system()} {platform.machine()}",
         )
 

@@ -78,7 +78,7 @@ def replay(workers: Workers, routes: Mapping[str, Route], folder: Path, *, code:
 
 
 def _result(workers: Workers, trial: Trial, finding: Finding) -> tuple[Result, str]:
-    route, attempts, verdicts = trial.route, _attempts(finding.rate), []
+    route, attempts, verdicts = trial.route, attempts_for(finding.rate), []
     try:
         for _ in range(attempts):
             verdicts.append(verdict := judge(workers, trial, fresh=True))
@@ -95,7 +95,7 @@ def _result(workers: Workers, trial: Trial, finding: Finding) -> tuple[Result, s
     return "fixed", f"right in all of {attempts} runs" if attempts > 1 else ""
 
 
-def _attempts(rate: float) -> int:
+def attempts_for(rate: float) -> int:
     if rate >= 1:
         return 1
     needed = math.ceil(math.log(MISSED_FLAKY) / math.log1p(-max(rate, 0.01)))

@@ -39,7 +39,7 @@ def test_replays_and_reports_show_the_script(cli, bare):
     assert sorted(path.name for path in bare.iterdir()) == ["case.json", "finding.json"]
 
 
-def test_a_known_hit_has_a_whole_folder(cli, bare):
+def test_a_known_hit_has_a_whole_folder(cli, bare, inline):
     model = Path(__file__).parents[1] / "fixtures/onnx/bugs/onnxscript_scatternd_add.onnxtxt"
     assert cli("check", model, "--route", "onnxscript", "--jobs", "1", "--out", "run").status == 0
     (folder,) = Path("run/findings").iterdir()

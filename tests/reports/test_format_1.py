@@ -76,7 +76,7 @@ def test_each_entry_matches_its_own_finding(cli, sample):
     assert (done.status, "0 new, 8 known" in done.out) == (0, True)
 
 
-def test_its_conformance_results_are_a_baseline(cli, sample):
+def test_its_conformance_results_are_a_baseline(cli, sample, inline):
     baseline = sample / "conformance.json"
     cells = json.loads(baseline.read_bytes())["routes"]["ort"]["cells"]
     chosen = ["--route", "ort", "--operator", "relu", "--no-node-tests", "--jobs", "1"]

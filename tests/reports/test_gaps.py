@@ -97,7 +97,7 @@ def test_each_version_keeps_its_own_counts(cli, add_run):
         assert all(label in text for label in expected)
 
 
-def test_a_check_that_compares_no_value_says_why(cli):
+def test_a_check_that_compares_no_value_says_why(cli, inline):
     done = cli("check", TRAPS / "topk_unsorted.onnxtxt", "--route", "ort", "--jobs", "1", "--out", "run")
     assert (done.status, "no output value is determined" in done.err) == (3, True), done
 
