@@ -123,7 +123,10 @@ class Reference:
     def conceding(
         self, results: Sequence[Sequence[Array]], standard: Standard, floor: Standard, few: int, most: int
     ) -> "Reference":
-        """Without the elements on which these results miss the standard, though they meet `floor`."""
+        """Without the elements on which these results miss the standard, though they meet `floor`.
+
+        Results that lose one NaN of a tensor have its others by luck, so those go too.
+        """
         other = copy(self)
         other.expected = rows = [list(row) for row in self.expected]
         for feed, (row, got) in enumerate(zip(rows, results)):
@@ -134,9 +137,10 @@ class Reference:
                 below = self._compare_tensor(feed, tensor, actual, most, floor).mismatch
                 if missed.wrong is not None:
                     liberty = missed.wrong if below is None else missed.wrong & ~np.asarray(below.wrong)
-                    row[tensor] = np.ma.MaskedArray(
-                        np.ma.getdata(expected), np.ma.getmaskarray(expected) | liberty
-                    )
+                    data, spread = np.ma.getdata(expected), self._noise(feed, floor).widest[tensor]
+                    unpromised = True if spread is None else np.isinf(spread)
+                    alike = unpromised & _alike(data, liberty & unpromised)
+                    row[tensor] = np.ma.MaskedArray(data, np.ma.getmaskarray(expected) | liberty | alike)
                 elif below is None:
                     row[tensor] = None
         return other
@@ -200,6 +204,12 @@ class Reference:
                     "wrong-value", feed, tensor, message, expected, actual, wrong, allowed, limits
                 )
                 return Comparison(mismatch, 0, int(differs.sum() - wrong.sum()))
+
+
+def _alike(array: Array, chosen: Array) -> Array:
+    """The elements that are NaN, infinite or finite if one of the chosen is."""
+    kinds = np.isnan(array) + 2 * np.isinf(array)
+    return np.isin(kinds, np.asarray(kinds)[chosen])
 
 
 def tolerances(array: Array, standard: Standard = ORDINARY) -> tuple[float, float]:

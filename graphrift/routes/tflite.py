@@ -86,7 +86,10 @@ def _nothing_padded(model: Callable[..., Any], function: Any, feeds: Feeds) -> N
 def _convert(function: Any) -> None:
     """Without a trackable object the converter freezes the function, which keeps the order of its inputs and
     outputs. Through a SavedModel they come out in any order, and it takes twice as long."""
-    blob = tf.lite.TFLiteConverter.from_concrete_functions([function]).convert()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+    # By default it makes infinite constants finite, as documented.
+    converter.canonicalizing_inf_as_min_max_float = False
+    blob = converter.convert()
 
 
 @stage("compile", "tflite", bookkeeping=True)
