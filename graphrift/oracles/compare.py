@@ -25,7 +25,6 @@ TOLERANCES = {
 }
 SPREADS = 4
 SAMPLES = 32
-distance = gaps
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ class Reference:
                 message = f"{outputs + len(got) - len(wanted)} outputs instead of {outputs}"
                 return Comparison(Mismatch("invalid-output", feed, 0, message), compared)
             for tensor, actual in enumerate(got):
-                one = self._compare_tensor(feed, tensor, actual, samples, standard)
+                one = self.compare_tensor(feed, tensor, actual, samples, standard)
                 excused += one.excused
                 if one.mismatch:
                     return replace(one, compared=compared, excused=excused)
@@ -131,10 +130,10 @@ class Reference:
         other.expected = rows = [list(row) for row in self.expected]
         for feed, (row, got) in enumerate(zip(rows, results)):
             for tensor, (expected, actual) in enumerate(zip(row, got)):
-                missed = self._compare_tensor(feed, tensor, actual, few, standard).mismatch
+                missed = self.compare_tensor(feed, tensor, actual, few, standard).mismatch
                 if expected is None or missed is None:
                     continue
-                below = self._compare_tensor(feed, tensor, actual, most, floor).mismatch
+                below = self.compare_tensor(feed, tensor, actual, most, floor).mismatch
                 if missed.wrong is not None:
                     liberty = missed.wrong if below is None else missed.wrong & ~np.asarray(below.wrong)
                     data, spread = np.ma.getdata(expected), self._noise(feed, floor).widest[tensor]
@@ -159,7 +158,7 @@ class Reference:
             self._noises[feed, standard] = _Noise(self.case.spreads(feed, standard), still)
         return self._noises[feed, standard]
 
-    def _compare_tensor(
+    def compare_tensor(
         self, feed: int, tensor: int, actual: Array, samples: int, standard: Standard
     ) -> Comparison:
         expected = self.expected[feed][tensor]

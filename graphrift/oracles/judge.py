@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from graphrift.cases.case import Results
 from graphrift.emit.program import Program
 from graphrift.emit.rewrites import PYTHON
 from graphrift.numerics.standard import LENIENT, ORDINARY, Standard
-from graphrift.oracles.compare import SAMPLES, Reference
+from graphrift.oracles.compare import SAMPLES, Mismatch, Reference
 from graphrift.oracles.heap import fill_for
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes.route import OFF, Baseline, Stage
@@ -67,19 +68,23 @@ def observe(
     stages = prepared(trial.program, route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
     reply = reply or _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
-    standard = route.profile.standard
     if (
         (failure := reply.failure)
         and failure.stage is not None
         and _is_provoked(trial, stages[failure.stage], failure)
     ):
         return Verdict("unsupported", failure.error, stage=stages[failure.stage].name, failure=failure)
-    if not reply.failure and _is_special(reference, reply, standard):
+    standard, promised = route.profile.standard, route.profile.promised
+    read = partial(_read, reply, stages, system=route.system)
+    verdict = read(reference, samples=min(FEW_SAMPLES, samples), standard=standard)
+    if verdict.mismatch and not _is_special(reference, verdict.mismatch, standard):
+        verdict = read(reference, samples=samples, standard=standard)
+    if verdict.mismatch and (standard != promised or _is_special(reference, verdict.mismatch, standard)):
         reference = _agreed(workers, trial, reference)
-    verdict = _read(reply, stages, reference, route.system, samples, standard)
-    if verdict.mismatch and standard != (promised := route.profile.promised):
+        verdict = read(reference, samples=samples, standard=standard)
+    if verdict.mismatch and standard != promised:
         # A failure that the project answers for makes the better report.
-        within = _read(reply, stages, reference, route.system, samples, promised)
+        within = read(reference, samples=samples, standard=promised)
         verdict = within if within.mismatch else replace(verdict, unpromised=True)
     return verdict if reply.fired is None else replace(verdict, fired=reply.fired)
 
@@ -89,17 +94,15 @@ def _is_provoked(trial: Trial, stage: Stage, failure: Failure) -> bool:
     return is_tool and any(re.search(pattern, failure.error) for pattern in trial.program.refusals)
 
 
-def _is_special(reference: Reference, reply: Reply, standard: Standard) -> bool:
-    """Whether some result is wrong only by what the standard promises of special values."""
-    wrong = reference.compare(reply.results, FEW_SAMPLES, standard).mismatch
-    if wrong is None:
+def _is_special(reference: Reference, found: Mismatch, standard: Standard) -> bool:
+    """Whether some element is wrong only by what the standard promises of special values."""
+    if found.actual is None:
         return False
-    anyway = reference.compare(
-        reply.results, FEW_SAMPLES, replace(LENIENT, precision=standard.precision)
-    ).mismatch
-    if anyway is None or (anyway.feed, anyway.tensor) != (wrong.feed, wrong.tensor):
-        return True
-    return wrong.wrong is not None and bool((wrong.wrong & ~np.asarray(anyway.wrong)).any())
+    lenient = replace(LENIENT, precision=standard.precision)
+    anyway = reference.compare_tensor(found.feed, found.tensor, found.actual, FEW_SAMPLES, lenient).mismatch
+    if anyway is None or found.wrong is None:
+        return anyway is None
+    return bool((found.wrong & ~np.asarray(anyway.wrong)).any())
 
 
 def _agreed(workers: Workers, trial: Trial, reference: Reference, reply: Reply | None = None) -> Reference:

@@ -223,3 +223,11 @@ def test_a_repro_shows_the_difference(workers, tmp_path, name, build, values):
         (tmp_path / file).write_bytes(content)
     run = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
     assert "AssertionError" in run.stderr
+
+
+def test_a_baseline_that_loses_one_nan_is_no_witness_of_another():
+    case = hard(op("reduce_max", axes=[1], keepdims=0), [[NAN, 2], [2, NAN], [1, 2]])
+    [[_, x]] = case.expected()
+    agreed = Reference(case).conceding([[np.float32([NAN, 2, 2]), x]], STRICT, LENIENT, 4, 32)
+    assert not agreed.compare([[np.float32([2, 2, 2]), x]], standard=STRICT).mismatch
+    assert agreed.compare([[np.float32([2, 2, 1]), x]], standard=STRICT).mismatch
