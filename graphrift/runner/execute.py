@@ -121,7 +121,24 @@ def _describe(error: BaseException, stage: int | None) -> tuple[str, int | None,
     if isinstance(root, CalledProcessError):
         message = with_last_words(message, root.stderr or root.stdout or "")
     detail = "".join(traceback.format_exception(error))
-    return "exception", stage, message[:LONGEST_TEXT], origin, detail[-LONGEST_TEXT:]
+    kind = "absent" if _names_what_is_absent(error) else "exception"
+    return kind, stage, message[:LONGEST_TEXT], origin, detail[-LONGEST_TEXT:]
+
+
+def _names_what_is_absent(error: BaseException) -> bool:
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # Modules that load their parts lazily, and `mock.patch`, look a name up on the stage's behalf.
+    asking = [
+        c for c in codes if c.co_name != "__getattr__" and not c.co_filename.endswith("unittest/mock.py")
+    ]
+    if not asking[-1].co_filename.startswith("<stage"):
+        return False
+    if isinstance(error, AttributeError):
+        # A plain value without a tensor's methods is a wrong result, and no older version of a class.
+        owner = getattr(error, "obj", None)
+        plain = type(owner).__module__ in ("builtins", "numpy") and not isinstance(owner, (ModuleType, type))
+        return not plain or asking[-1] is not codes[-1]
+    return isinstance(error, ImportError) or "got an unexpected keyword argument" in str(error)
 
 
 def with_last_words(message: str, said: str | bytes) -> str:

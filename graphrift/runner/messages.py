@@ -46,7 +46,8 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    kind: Literal["exception", "signal", "hang", "memory"]
+    kind: Literal["exception", "absent", "signal", "hang", "memory"]
+    """`absent`: a stage's own code uses a name or a keyword that the installed version does not have."""
     stage: int | None
     """The index of the stage, or None while the model was being made."""
     error: str
