@@ -87,7 +87,7 @@ def record_route_refusals(route: Route, examined: Collection[tuple[str, str]], r
 def lacking(route: Route) -> Pairs:
     """What lies outside the route's profile."""
     names, dtypes = route.profile.operators or REGISTRY, route.profile.dtypes or ALL
-    pairs = ((op.name, dtype) for op in REGISTRY.values() for dtype in op.dtypes)
+    pairs = ((op.name, dtype) for op in REGISTRY.values() for dtype in op.dtypes_in(route.dialect))
     return frozenset((name, dtype) for name, dtype in pairs if name not in names or dtype not in dtypes)
 
 
@@ -116,6 +116,11 @@ def _turn_to_probe(path: Path, workers: Workers) -> Iterator[None]:
         yield
 
 
+def _probed_opsets(route: Route) -> tuple[int, ...]:
+    """One probe serves the routes with the old opsets and those without."""
+    return tuple(sorted({*(ort.WITH_OLD_OPSETS if route.opsets == ort.OPSETS else route.opsets)}))
+
+
 def _probe(workers: Workers, route: Route) -> dict[str, Pairs]:
     stages = route.baseline.stages
     answers: dict[tuple[str, ...], bool] = {}
@@ -132,10 +137,10 @@ def _probe(workers: Workers, route: Route) -> dict[str, Pairs]:
             )
         return answers[key]
 
-    opsets = sorted(set(usable_opsets(workers, route)))
+    opsets = list(usable_opsets(workers, replace(route, opsets=_probed_opsets(route))))
     table: dict[int, set[tuple[str, str]]] = {opset: set() for opset in opsets}
     for op in operators(route.dialect):
-        for dtype in op.dtypes:
+        for dtype in op.dtypes_in(route.dialect):
             for opset in _refusing_opsets(_samples(op, dtype, opsets[-1]), opsets, refuses):
                 table[opset].add((op.name, dtype))
     return {str(opset): frozenset(pairs) for opset, pairs in table.items()}
@@ -207,7 +212,7 @@ def definitions_digest() -> str:
 @cache
 def _baseline_path(folder: Path, route: Route) -> Path:
     versions = replace(route, packages=ort.PACKAGES).versions()
-    return _path(folder, "baseline", versions, sorted(set(route.opsets)), repr(route.baseline))
+    return _path(folder, "baseline", versions, _probed_opsets(route), repr(route.baseline))
 
 
 @cache

@@ -76,6 +76,8 @@ def _reference(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any], hard: 
         if op.defined and not (hard and "elementwise" in op.traits):
             defined = op.defined(*operands, **attrs) or (hard and op.defined(*_tamed(op, operands), **attrs))
             require(defined, "the result is undefined")
+        if op.ordinary and not hard:
+            require(op.ordinary(*operands, **attrs), "the result is too sensitive")
         results = op.reference(*operands, **attrs)
     except (ValueError, IndexError) as error:
         # Symbolic and data-dependent sizes, and indices, can only be checked on the values.

@@ -116,7 +116,8 @@ class Trace:
         require(all(name is None or name in self.types for name in inputs), "an operand is not defined")
         types = [self.types[name] if name else None for name in inputs]
         anchor = types[op.anchor] if op.anchor < len(types) else None
-        if anchor is None or anchor.dtype not in op.dtypes or (op.ranks and anchor.rank not in op.ranks):
+        dtypes = op.dtypes_in(self.dialect)
+        if anchor is None or anchor.dtype not in dtypes or (op.ranks and anchor.rank not in op.ranks):
             raise Invalid(f"{op_name} does not take {anchor}")
         try:
             inferred = op.infer(*types, **{**op.defaults, **attrs})

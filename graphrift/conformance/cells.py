@@ -184,7 +184,7 @@ def cells_of(operator: str, dialect: Dialect) -> Sequence[Cell]:
     ]
     return [
         Cell(operator, dtype, name)
-        for dtype in sorted(op.dtypes, key=lambda dtype: dtype != "float32")
+        for dtype in sorted(op.dtypes_in(dialect), key=lambda dtype: dtype != "float32")
         for name in names
         if name != "special-values" or dtype in FLOATS
     ]

@@ -9,11 +9,12 @@ import numpy as np
 
 from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import shortest
+from graphrift.emit.onnx_opsets import from_the_front, with_attributes
 from graphrift.emit.program import Program
 from graphrift.emit.sources import definition
 from graphrift.emit.writer import NodeSite, Writer, indented
-from graphrift.ir.graph import DEFAULT_OPSET, Graph
-from graphrift.ir.types import Array, Invalid, TensorType, is_float, type_of
+from graphrift.ir.graph import DEFAULT_OPSET, Graph, Node
+from graphrift.ir.types import Array, Invalid, TensorType, is_float, require, type_of
 from graphrift.ops.choices import Choices
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ ELEMENTS = {
 }
 
 # By the first opset that needs each.
-_IR_VERSIONS = {1: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
+_IR_VERSIONS = {1: 3, 9: 4, 10: 5, 11: 6, 12: 7, 13: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
 
 
 # The parser leaves nodes unnamed and fills typed fields. Optimizers have other code for what exporters write.
@@ -57,6 +58,9 @@ class OnnxWriter(Writer):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.captured: dict[str, str] = {}
+        self.opset: int = self.style.get("opset", DEFAULT_OPSET)
+        self.moved: set[str] = set()
+        """Constants that a node has taken as attributes."""
 
     @classmethod
     def program(cls, graph: Graph) -> Program:
@@ -72,7 +76,7 @@ class OnnxWriter(Writer):
     def text(cls, graph: Graph) -> str:
         opset = graph.style.get("opset", DEFAULT_OPSET)
         ir_version = max(version for first, version in _IR_VERSIONS.items() if first <= opset)
-        header = f'<ir_version: {ir_version}, opset_import: ["" : {opset}]>'
+        header = f'<ir_version: {3 if graph.style.get("ir_3") else ir_version}, opset_import: ["" : {opset}]>'
         return "\n".join([header, *cls(graph.types, graph.constants, graph.style)._graph("model", graph)])
 
     @classmethod
@@ -115,8 +119,16 @@ class OnnxWriter(Writer):
         inputs = [
             f"{_type(self.types[value])} {value}" for value in graph.inputs if value not in self.captured
         ]
-        head, lines = [f"{name} ({', '.join(inputs)}) => ({', '.join(outputs)})"], self.lines
-        if self.style.get("constants") == "inline":
+        lines, constants = self.lines, self.style.get("constants")
+        for unread in self.moved.difference(re.findall(r"\w+", " ".join(lines)) if self.moved else ()):
+            self.used.pop(unread, None)
+        if self.style.get("ir_3"):
+            # There every initializer is an input too, which those of a body cannot be.
+            constants = "inputs" if name == "model" and constants != "inline" else "inline"
+        if constants == "inputs" and name == "model":
+            inputs += [f"{_type(type_of(array))} {value}" for value, array in self.used.items()]
+        head = [f"{name} ({', '.join(inputs)}) => ({', '.join(outputs)})"]
+        if constants == "inline":
             lines = [f"{value} = Constant<value = {tensor(a)}>()" for value, a in self.used.items()] + lines
         elif self.used:
             head.append("<" + ",\n ".join(tensor(a, f"{value} = ") for value, a in self.used.items()) + ">")
@@ -133,14 +145,34 @@ class OnnxWriter(Writer):
         inner.captured = dict(zip(reversed(graph.inputs), reversed(captured)))
         return Verbatim("\n    ".join(inner._graph(f"body{next(self.numbers)}", graph)))
 
+    def choose(self, node: Node) -> tuple[int, str]:
+        if self.opset < 13:
+            dtypes = [self.types[name].dtype for name in (*node.inputs, *node.outputs) if name]
+            require("bfloat16" not in dtypes, "this opset has no bfloat16")
+        return super().choose(node)
+
+    def _dated(
+        self, op: str, inputs: list[str], attrs: Mapping[str, Any]
+    ) -> tuple[list[str], dict[str, Any]]:
+        def rank() -> int:
+            require(inputs[0] in self.types, "an axis counts from the front, and the rank is not known")
+            return self.types[inputs[0]].rank
+
+        kept, moved = with_attributes(op, self.opset, inputs, self.used)
+        self.moved.update(inputs[len(kept) :])
+        attrs = {**attrs, **moved}
+        return list(kept), from_the_front(op, attrs, rank) if self.opset < 11 else attrs
+
     def expand(self, template: str, site: NodeSite) -> str:
         return self.call(template, site.args, site.given)
 
     def call(self, op: str, inputs: Sequence[str], attrs: Mapping[str, Any]) -> str:
-        schema = _schema(op, self.style.get("opset", DEFAULT_OPSET))
+        schema = _schema(op, self.opset)
         names = list(inputs)
         while names and not names[-1]:
             names.pop()
+        if self.opset < 13:
+            names, attrs = self._dated(op, names, attrs)
         if schema is None or not schema.least_inputs <= len(names) <= schema.most_inputs:
             raise Invalid(f"this opset has no {op} with {len(names)} inputs")
         for index, name in enumerate(names):
@@ -164,6 +196,9 @@ def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:
         style["constants"] = "inline"
     if draw.chance(0.3):
         style["exported"] = True
+    # What the exporters of that time wrote.
+    if opset < 13 and draw.chance(0.6):
+        style |= {"ir_3": True} if draw.chance(0.5) else {"constants": "inputs"}
     return style
 
 

@@ -1,6 +1,6 @@
 """A model as Python source."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -40,3 +40,8 @@ class Program:
     """It runs a user's script, which may change anything in its process. The worker ends with it."""
     refusals: tuple[str, ...] = ()
     """Errors that the model itself provokes in any tool but the baseline's, which is known to take it."""
+
+
+def dynamic_axes(axes: Sequence[Sequence[int]]) -> list[str]:
+    """The lines that give each argument's dynamic axes. Without them a repro has no loop to mark any."""
+    return [f"\nDYNAMIC = {axes}"] if any(axes) else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphrift.emit.dialect import Dialect
 from graphrift.emit.literals import python_numbers
-from graphrift.emit.program import Program
+from graphrift.emit.program import Program, dynamic_axes
 from graphrift.emit.writer import PythonWriter, indented
 from graphrift.ir.graph import Graph
 from graphrift.ir.types import Array, dtype_of, is_float
@@ -86,11 +86,6 @@ class TorchWriter(PythonWriter):
             results.append(name if name in fresh else f"{name}.clone(memory_format=torch.contiguous_format)")
             fresh.discard(name)
         return _tuple(results)
-
-
-def dynamic_axes(axes: Sequence[Sequence[int]]) -> list[str]:
-    """The lines that give each argument's dynamic axes. Without them a repro has no loop to mark any."""
-    return [f"\nDYNAMIC = {axes}"] if any(axes) else []
 
 
 def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:

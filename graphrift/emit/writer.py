@@ -212,10 +212,12 @@ class NodeSite:
         dim = self.types[index].shape[axis]
         return str(dim) if isinstance(dim, int) else self._writer.size_of(self.arg(index), axis)
 
-    def require_natural(self, index: int) -> None:
+    def values(self, index: int) -> Sequence[Array]:
         constant = self.value(index)
-        arrays = self._writer.data.get(self._name(index) or "", ()) if constant is None else (constant,)
-        require(not any((array < 0).any() for array in arrays), "an index is negative")
+        return self._writer.data.get(self._name(index) or "", ()) if constant is None else (constant,)
+
+    def require_natural(self, index: int) -> None:
+        require(not any((array < 0).any() for array in self.values(index)), "an index is negative")
 
     def call(self, op: str, *inputs: str, **attrs: Any) -> str:
         return self._writer.call(op, inputs, attrs)

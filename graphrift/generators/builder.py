@@ -76,7 +76,9 @@ def kernels(graph: Graph) -> Iterator[tuple[str, str]]:
 def _elementwise(dialect: Dialect, scope: Scope | None, dtype: str) -> tuple[Op, ...]:
     families = ("unary", "binary", "activation")
     return tuple(
-        op for op in Target(dialect, scope=scope).operators if op.family in families and dtype in op.dtypes
+        op
+        for op in Target(dialect, scope=scope).operators
+        if op.family in families and dtype in op.dtypes_in(dialect)
     )
 
 
@@ -360,11 +362,12 @@ class Builder:
     def start(self, op: Op, dtypes: Sequence[str] = ()) -> Value:
         """Apply an operator to a recent value that suits it, or else to a new input."""
         rank = self.draw.choice(op.ranks) if op.ranks else None
-        return self.extend(op.name, self.tensor(dtypes or op.dtypes, rank=rank, domain=op.domain))
+        dtypes = dtypes or op.dtypes_in(self.target.dialect)
+        return self.extend(op.name, self.tensor(dtypes, rank=rank, domain=op.domain))
 
     def takes(self, op: Op, x: Value) -> bool:
         return (
-            x.dtype in op.dtypes
+            x.dtype in op.dtypes_in(self.target.dialect)
             and (op.ranks is None or x.rank in op.ranks)
             and (op.name, x.dtype) not in self.target.avoid
         )

@@ -41,8 +41,7 @@ def _follower(g: Builder, previous: Op, x: Value) -> Op:
 def chain(g: Builder) -> Value:
     """Every operator starts equally often, in dtypes drawn more evenly than elsewhere."""
     op = g.draw.choice((g.target.scope and g.target.scope.seeds) or g.operators)
-    dtypes = (g.draw.choice(op.dtypes),) if g.draw.chance(0.3) else op.dtypes
-    x = g.start(op, dtypes)
+    x = g.start(op, (g.draw.choice(op.dtypes_in(g.target.dialect)),) if g.draw.chance(0.3) else ())
     wanted = g.draw.weighted((1, 2, 3), (5, 3, 2))
     for _ in range(4 * wanted):
         try:

@@ -18,7 +18,7 @@ TRIES_A_NODE = 8
 @cache
 def _urn(dialect: Dialect, scope: Scope | None, dtype: str) -> tuple[Op, ...]:
     """Operators with repeats, so that a family's share grows only with the root of its size."""
-    fitting = [op for op in Target(dialect, scope=scope).operators if dtype in op.dtypes]
+    fitting = [op for op in Target(dialect, scope=scope).operators if dtype in op.dtypes_in(dialect)]
     sizes = Counter(op.family for op in fitting)
     return tuple(op for op in fitting for _ in range(max(1, round(6 / sizes[op.family] ** 0.5))))
 

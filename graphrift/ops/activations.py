@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import ALL, FLOATS, Array, TensorType, require
+from graphrift.ir.types import ALL, FLOATS, INTS, Array, TensorType, require
 from graphrift.ops.arithmetic import erf
 from graphrift.ops.phrases import FUNCTIONAL as F
 from graphrift.ops.phrases import (
@@ -108,18 +108,18 @@ def _sixth(n: Site) -> bool:
 
 
 # fmt: off
-_activation("relu6", lambda x: np.clip(x, 0, 6), onnx=lambda n: n.call("Clip", n.x, number(n, 0), number(n, 6)), torch=[F + ".relu6({x})", F + ".hardtanh({x}, 0.0, 6.0)"], tf="tf.nn.relu6({x})")
+_activation("relu6", lambda x: np.clip(x, 0, 6), also={"onnx": INTS, "tf": INTS}, onnx=lambda n: n.call("Clip", n.x, number(n, 0), number(n, 6)), torch=[F + ".relu6({x})", F + ".hardtanh({x}, 0.0, 6.0)"], tf="tf.nn.relu6({x})")
 _activation("leaky_relu", lambda x, alpha: np.where(x > 0, x, alpha * x), options={"alpha": (0.01, 0.1, 0.2, 0.0, 1.0, 2.0, -0.5)}, onnx=onnx_node("LeakyRelu", "alpha"), torch=F + ".leaky_relu({x}, {alpha})", tf="tf.nn.leaky_relu({x}, {alpha})")
-_activation("elu", _elu, options={"alpha": (1.0, 0.5, 2.0)}, valid=lambda alpha: alpha >= 0, onnx=onnx_node("Elu", "alpha"), torch=F + ".elu({x}, {alpha})", tf=only(lambda n: n.alpha == 1, "tf.nn.elu({x})"))
+_activation("elu", _elu, options={"alpha": (1.0, 0.5, 2.0, 0.0, -0.5)}, onnx=onnx_node("Elu", "alpha"), torch=F + ".elu({x}, {alpha})", tf=only(lambda n: n.alpha == 1, "tf.nn.elu({x})"))
 _activation("selu", lambda x, alpha, gamma: gamma * _elu(x, alpha), options={"alpha": (SELU_ALPHA, 2.0), "gamma": (SELU_GAMMA, 3.0)}, valid=lambda alpha, gamma: min(alpha, gamma) > 0, onnx=onnx_node("Selu", "alpha", "gamma"), torch=only(_standard_selu, "torch.selu({x})"), tf=only(_standard_selu, "tf.nn.selu({x})"))
 _activation("celu", lambda x, alpha: alpha * _elu(x / alpha, 1), options={"alpha": (1.0, 0.5, 2.0)}, valid=lambda alpha: alpha > 0, onnx=onnx_node("Celu", "alpha"), torch=F + ".celu({x}, {alpha})")
 _activation("gelu", _gelu, options={"approximate": ("none", "tanh", "tanh")}, valid=lambda approximate: approximate in ("none", "tanh"), defined=exp_is_safe, onnx=["Gelu", _onnx_gelu_steps], torch=lambda n: invoke(F + ".gelu", n.x, **n.given), tf=lambda n: invoke("tf.nn.gelu", n.x, approximate=n.approximate == "tanh" or None))
-_activation("silu", lambda x: x / (1 + np.exp(-x)), defined=exp_is_safe, onnx=lambda n: _onnx_gated(n, "Sigmoid"), torch=[F + ".silu({x})", "{x} * torch.sigmoid({x})"], tf=["tf.nn.silu({x})", "{x} * tf.sigmoid({x})"])
+_activation("silu", lambda x: x / (1 + np.exp(-x)), defined=exp_is_safe, onnx=[lambda n: _onnx_gated(n, "Sigmoid"), "Swish"], torch=[F + ".silu({x})", "{x} * torch.sigmoid({x})"], tf=["tf.nn.silu({x})", "{x} * tf.sigmoid({x})"])
 _activation("mish", lambda x: x * np.tanh(np.logaddexp(x, 0)), defined=exp_is_safe, onnx=["Mish", _onnx_mish_steps], torch=F + ".mish({x})", tf="{x} * tf.tanh(tf.nn.softplus({x}))")
 _activation("softplus", lambda x: np.logaddexp(x, 0), defined=exp_is_safe, onnx="Softplus", torch=F + ".softplus({x})", tf="tf.nn.softplus({x})")
 _activation("log_sigmoid", lambda x: -np.logaddexp(-x, 0), defined=exp_is_safe, onnx=_onnx_log_sigmoid, torch=F + ".logsigmoid({x})", tf="tf.math.log_sigmoid({x})")
 _activation("softsign", lambda x: x / (1 + np.abs(x)), onnx="Softsign", torch=F + ".softsign({x})", tf="tf.nn.softsign({x})")
-_activation("hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), options={"alpha": (0.2, 1 / 6, 1 / 6, 0.5), "beta": (0.5, 0.5, 0.25)}, onnx=onnx_node("HardSigmoid", "alpha", "beta"), torch=[only(_sixth, F + ".hardsigmoid({x})"), "({x} * {alpha} + {beta}).clamp(0, 1)"], tf=[only(_sixth, "tf.nn.relu6({x} + 3) / 6"), "tf.clip_by_value({x} * {alpha} + {beta}, 0, 1)"])
+_activation("hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), options={"alpha": (0.2, 1 / 6, 1 / 6, 0.5, -0.25), "beta": (0.5, 0.5, 0.25)}, onnx=onnx_node("HardSigmoid", "alpha", "beta"), torch=[only(_sixth, F + ".hardsigmoid({x})"), "({x} * {alpha} + {beta}).clamp(0, 1)"], tf=[only(_sixth, "tf.nn.relu6({x} + 3) / 6"), "tf.clip_by_value({x} * {alpha} + {beta}, 0, 1)"])
 _activation("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), onnx=["HardSwish", lambda n: _onnx_gated(n, "HardSigmoid", alpha=1 / 6)], torch=F + ".hardswish({x})", tf="{x} * tf.nn.relu6({x} + 3) * (1 / 6)")
 _activation("thresholded_relu", lambda x, alpha: np.where(x > alpha, x, 0), {"alpha": (1.0, 0.0, 0.5, -1.0)}, lambda alpha: _is_threshold(alpha), onnx=onnx_node("ThresholdedRelu", "alpha"), torch=F + ".threshold({x}, {alpha}, 0.0)", tf="tf.where({x} > {alpha}, {x}, tf.zeros_like({x}))")
 _activation("shrink", lambda x, lambd, bias: np.where(np.abs(x) > lambd, x - bias * np.sign(x), 0), {"lambd": (0.5, 1.5, 0.0), "bias": (0.0, 0.5, 1.5)}, lambda lambd, bias: lambd >= 0 and _is_threshold(lambd) and _is_threshold(bias), onnx=onnx_node("Shrink", "lambd", "bias"), torch=[only(lambda n: n.bias == 0, F + ".hardshrink({x}, {lambd})"), only(lambda n: n.bias == n.lambd, F + ".softshrink({x}, {lambd})")])
@@ -199,7 +199,8 @@ define(
     defined=lambda x, ratio=None, training=None, *, mask: (ratio is None or 0 <= ratio < 1) and not training,
     propose=_propose_dropout,
     defaults={"mask": False},
-    onnx=lambda n: n.call("Dropout", *n.args),
+    # Earlier opsets do not say what the mask is in inference.
+    onnx=only(lambda n: n.opset >= 12 or not n.mask, lambda n: n.call("Dropout", *n.args)),
     torch=_torch_dropout,
     tf=only(lambda n: not n.mask, "tf.nn.dropout({x}, rate=0.0)"),
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.ir.types import FLOATS, INTS, NUMBERS, SIGNED, Array, TensorType, require
-from graphrift.ops.elementwise import binary, infix, torch_call, unary
+from graphrift.ops.elementwise import UNSIGNED, binary, infix, real, rounding, torch_call, unary
 from graphrift.ops.phrases import along, number, operands, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
 from graphrift.ops.record import define
@@ -20,10 +20,9 @@ erf = np.vectorize(math.erf, otypes=[np.float64])
 
 def _function(name: str, reference: Callable[..., Any], **record: Any) -> None:
     """One that all three frameworks call by this name."""
-    unary(
+    real(
         name,
         reference,
-        FLOATS,
         onnx=name.title(),
         torch=torch_call(name),
         tf=f"tf.math.{name}({{x}})",
@@ -55,15 +54,15 @@ _function(
 _function("atanh", np.arctanh, domain="unit")
 
 # fmt: off
-unary("sign", np.sign, SIGNED, onnx="Sign", torch=torch_call("sign"), tf="tf.sign({x})")
-unary("ceil", np.ceil, FLOATS, onnx="Ceil", torch=torch_call("ceil"), tf="tf.math.ceil({x})", special_values=True)
-unary("round", np.rint, FLOATS, onnx="Round", torch=torch_call("round"), tf=["tf.round({x})", "tf.math.rint({x})"], special_values=True)
-unary("trunc", np.trunc, FLOATS, onnx=_onnx_trunc, torch=torch_call("trunc"), tf="tf.where({x} < 0, tf.math.ceil({x}), tf.floor({x}))", special_values=True)
-unary("reciprocal", lambda x: 1 / x, FLOATS, domain="nonzero", defined=np.all, onnx="Reciprocal", torch=["torch.reciprocal({x})", "1 / {x}"], tf="tf.math.reciprocal({x})")
-unary("rsqrt", lambda x: 1 / np.sqrt(x), FLOATS, domain="positive", defined=np.all, onnx=lambda n: n.call("Reciprocal", step(n, "Sqrt", n.x)), torch=torch_call("rsqrt"), tf="tf.math.rsqrt({x})")
-unary("square", np.square, SIGNED, defined=lambda x: x.dtype.kind == "f" or (np.abs(x) < 2**31).all(), onnx=lambda n: n.call("Mul", n.x, n.x), torch=["torch.square({x})", "{x} ** 2"], tf="tf.square({x})", special_values=True)
-unary("expm1", np.expm1, FLOATS, domain="small", onnx=lambda n: n.call("Sub", step(n, "Exp", n.x), number(n, 1)), torch=torch_call("expm1"), tf="tf.math.expm1({x})")
-unary("log1p", np.log1p, FLOATS, domain="natural", onnx=lambda n: n.call("Log", step(n, "Add", n.x, number(n, 1))), torch=torch_call("log1p"), tf="tf.math.log1p({x})")
+unary("sign", np.sign, SIGNED, also=UNSIGNED, onnx="Sign", torch=torch_call("sign"), tf="tf.sign({x})")
+rounding("ceil", np.ceil, onnx="Ceil", torch=torch_call("ceil"), tf="tf.math.ceil({x})")
+rounding("round", np.rint, onnx="Round", torch=torch_call("round"), tf=["tf.round({x})", "tf.math.rint({x})"])
+rounding("trunc", np.trunc, onnx=_onnx_trunc, torch=torch_call("trunc"), tf="tf.where({x} < 0, tf.math.ceil({x}), tf.floor({x}))")
+real("reciprocal", lambda x: 1 / x, domain="nonzero", defined=np.all, onnx="Reciprocal", torch=["torch.reciprocal({x})", "1 / {x}"], tf="tf.math.reciprocal({x})")
+real("rsqrt", lambda x: 1 / np.sqrt(x), domain="positive", defined=np.all, onnx=lambda n: n.call("Reciprocal", step(n, "Sqrt", n.x)), torch=torch_call("rsqrt"), tf="tf.math.rsqrt({x})")
+unary("square", np.square, SIGNED, also=UNSIGNED, defined=lambda x: x.dtype.kind == "f" or (np.abs(x) < 2**31).all(), onnx=lambda n: n.call("Mul", n.x, n.x), torch=["torch.square({x})", "{x} ** 2"], tf="tf.square({x})", special_values=True)
+real("expm1", np.expm1, domain="small", onnx=lambda n: n.call("Sub", step(n, "Exp", n.x), number(n, 1)), torch=torch_call("expm1"), tf="tf.math.expm1({x})")
+real("log1p", np.log1p, domain="natural", onnx=lambda n: n.call("Log", step(n, "Add", n.x, number(n, 1))), torch=torch_call("log1p"), tf="tf.math.log1p({x})")
 # fmt: on
 
 
@@ -80,7 +79,7 @@ def _onnx_floor_divide(n: Site) -> str:
 
 
 def _onnx_mod(n: Site) -> str:
-    require(n.out[0].dtype in INTS, "Mod follows the divisor's sign only for integers")
+    require(n.out[0].dtype in INTS or n.opset >= 28, "Mod follows the divisor's sign only for integers")
     return n.call("Mod", n.x, n.y)
 
 

@@ -1,4 +1,4 @@
-"""Convolutions in one and two dimensions, with ONNX's layouts and attributes."""
+"""Convolutions in up to three dimensions, with ONNX's layouts and attributes."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -12,6 +12,7 @@ from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
 from graphrift.ops.record import define
 from graphrift.ops.rules import same_dtype
 from graphrift.ops.site import Site
+from graphrift.ops.subscripts import only
 from graphrift.ops.windows import (
     DEFAULTS,
     RANKS,
@@ -154,8 +155,13 @@ def _uncropped(window: Window, shape: Shape, output_padding: Any) -> Shape:
     )
 
 
+def _crops(window: Window) -> list[tuple[int, int]]:
+    """SAME crops what a convolution would pad an image by whose size is a multiple of the stride."""
+    return [window.padding(axis, stride) for axis, stride in enumerate(window.strides)]
+
+
 def _cropped(window: Window, full: Shape) -> Shape:
-    dims = [dim - sum(window.padding(i, dim)) if isinstance(dim, int) else None for i, dim in enumerate(full)]
+    dims = [dim - sum(pair) if isinstance(dim, int) else None for dim, pair in zip(full, _crops(window))]
     require(all(dim is None or dim > 0 for dim in dims), "the padding leaves nothing")
     return tuple(dims)
 
@@ -166,7 +172,7 @@ def _infer_transposed(
 ) -> TensorType:
     window = _window(x, weight, attrs)
     outputs = weight.sizes[1] * attrs["group"]
-    require(not window.same, "frameworks disagree on SAME padding of a transposed convolution")
+    require(not (window.same and attrs["output_padding"]), "SAME decides the size alone")
     require(x.shape[1] == weight.shape[0], "the channels differ")
     require(bias is None or bias.shape == (outputs,), "the bias has one element a channel")
     spatial = _cropped(window, _uncropped(window, x.shape, attrs["output_padding"]))
@@ -182,16 +188,16 @@ def _transposed(x: Array, weight: Array, bias: Array | None = None, *, group: in
     for place in product(*map(range, window.kernel)):
         spread = filters[(..., *place)].swapaxes(1, 2) @ grouped
         result[window.reach(place, x.shape[2:])] += spread.reshape(len(x), -1, *x.shape[2:])
-    kept = (slice(start, start + size_of(dim)) for start, dim in zip(window.pads, _cropped(window, full)))
+    kept = (
+        slice(start, start + size_of(dim)) for (start, _), dim in zip(_crops(window), _cropped(window, full))
+    )
     return _biased(result[(..., *kept)], bias)
 
 
 def _propose_transposed(g: Proposer, x: Value) -> Proposal:
     channels, outputs, group = _propose_groups(g, x)
     kernel, attrs = propose_window(g, x, pooling=True)
-    if attrs.get("auto_pad", "").startswith("SAME"):
-        del attrs["auto_pad"]
-    if attrs["strides"] and g.draw.chance(0.5):
+    if attrs["strides"] and not attrs.get("auto_pad", "").startswith("SAME") and g.draw.chance(0.5):
         attrs["output_padding"] = [g.draw.integer(0, stride - 1) for stride in attrs["strides"]]
     weight = g.weight(x.dtype, (channels, outputs // (group or 1), *kernel))
     bias = g.weight(x.dtype, (outputs,)) if g.draw.chance(0.6) else None
@@ -202,6 +208,7 @@ def _propose_transposed(g: Proposer, x: Value) -> Proposal:
 
 def _torch_transposed(n: Site) -> str:
     window = _site_window(n)
+    require(not window.same, "torch pads by numbers")
     require(window.pads[: window.rank] == window.pads[window.rank :], "torch pads both sides alike")
     keywords = {"padding": n.pads and n.pads[: window.rank], "output_padding": n.output_padding}
     return invoke(f"{FUNCTIONAL}.conv_transpose{window.rank}d", *n.args, **keywords, **_torch_keywords(n))
@@ -210,6 +217,7 @@ def _torch_transposed(n: Site) -> str:
 def _tf_transposed(n: Site) -> str:
     window, shape = _site_window(n), n.types[0].shape
     require(n.group == 1 and not window.dilated, "the CPU kernel takes no groups or dilations")
+    require(window.rank < 3, "volumes have other functions")
     full = [size_of(dim) for dim in _uncropped(window, shape, n.output_padding)]
     batch = shape[0] if isinstance(shape[0], int) else f"tf.shape({n.x})[0]"
     sizes = f"[{', '.join(map(str, [batch, *full, n.out[0].shape[1]]))}]"
@@ -217,8 +225,8 @@ def _tf_transposed(n: Site) -> str:
     text = invoke(
         f"tf.nn.conv{window.rank}d_transpose", x, _tf_filters(n), sizes, list(window.strides), "'VALID'"
     )
-    if any(window.pads):
-        crops = (f"{before}:{size - after}" for size, (before, after) in zip(full, window.paddings(shape)))
+    if np.any(_crops(window)):
+        crops = (f"{before}:{size - after}" for size, (before, after) in zip(full, _crops(window)))
         text += f"[:, {', '.join(crops)}]"
     return _tf_finish(n, text)
 
@@ -232,7 +240,8 @@ define(
     propose=_propose_transposed,
     defaults={**DEFAULTS, "group": 1, "kernel_shape": None, "output_padding": None},
     ranks=RANKS,
-    onnx="ConvTranspose",
+    # Before opset 11, SAME put the odd element on the other side.
+    onnx=only(lambda n: n.opset >= 11 or not _site_window(n).same, "ConvTranspose"),
     torch=_torch_transposed,
     tf=_tf_transposed,
 )

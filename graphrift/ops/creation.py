@@ -241,9 +241,15 @@ def _infer_range(start: TensorType, limit: TensorType, delta: TensorType) -> Ten
 
 
 def _range_is_defined(start: Array, limit: Array, delta: Array) -> bool:
-    """Only ONNX lets a range run the wrong way. Eighths make the count and every element exact."""
+    """Eighths make the count and every element exact."""
     exact = all(abs(bound) < 2**20 and bound * 8 % 1 == 0 for bound in (start, limit, delta))
-    return bool(exact and delta != 0 and 0 <= (limit - start) / delta <= _MOST_ELEMENTS)
+    return bool(exact and delta != 0 and (limit - start) / delta <= _MOST_ELEMENTS)
+
+
+def _runs_forward(n: Site) -> bool:
+    """Only ONNX lets a range run the wrong way."""
+    bounds = [np.array(n.values(index), np.float64) for index in range(3)]
+    return not all(map(len, bounds)) or bool(((bounds[1] - bounds[0]) * bounds[2] >= 0).all())
 
 
 def _propose_range(g: Proposer, x: Value) -> Proposal:
@@ -264,7 +270,7 @@ define(
     defined=_range_is_defined,
     propose=_propose_range,
     onnx="Range",
-    tf="tf.range({args})",
+    tf=only(_runs_forward, "tf.range({args})"),
 )
 
 
@@ -315,13 +321,33 @@ def _infer_one_hot(indices: TensorType, depth: int, axis: int, to: str) -> Tenso
     return TensorType(to, with_new_dim(indices.shape, axis, depth))
 
 
+def _one_hot(indices: Array, depth: int, axis: int, to: str) -> Array:
+    """An index beyond the depth gives no one. Only ONNX counts a negative one from the end."""
+    places = np.where(indices < 0, indices + depth, indices)
+    return np.moveaxis(places[..., None] == np.arange(depth), -1, axis)
+
+
+def _onnx_one_hot(n: Site) -> str:
+    if n.opset < 11:
+        n.require_natural(0)
+    return n.call("OneHot", n.x, n.literal(n.depth), n.literal([0, 1], n.to), axis=n.given.get("axis"))
+
+
+def _tf_one_hot(n: Site) -> str:
+    require(n.to != "bool", "it needs on and off values for booleans")
+    n.require_natural(0)
+    axis = n.axis if n.axis >= -1 else n.axis % n.out[0].rank
+    return f"tf.one_hot({n.x}, {n.depth}, axis={axis}, dtype={n.dtype(n.to)})"
+
+
 def _propose_one_hot(g: Proposer, x: Value) -> Proposal:
     depth = g.size()
     elements = np.concatenate([array.ravel() for array in x.data])
     if elements.size and in_range(elements, 16, negative=False):
         depth = int(elements.max()) + g.draw.integer(1, 2)
     else:
-        x = g.indices(index_shape(g), depth, x.dtype)
+        beyond = g.draw.chance(0.25)
+        x = g.indices(index_shape(g), depth + beyond, x.dtype, negative=beyond and g.draw.chance(0.5))
     axis = g.axis(x.rank + 1) if g.draw.chance(0.4) else None
     return proposal(
         x, depth=depth, axis=axis, to=sometimes(g, g.draw.choice(("int64", "int32", "float32")), 0.4)
@@ -330,6 +356,7 @@ def _propose_one_hot(g: Proposer, x: Value) -> Proposal:
 
 def _torch_one_hot(n: Site) -> str:
     require(n.types[0].dtype == "int64", "torch wants int64 indices")
+    require(all(in_range(x, n.depth, negative=False) for x in n.values(0)), "torch raises beyond the depth")
     moved = "" if n.axis in (-1, n.types[0].rank) else ".movedim(-1, {axis})"
     return n.expand(
         "torch.nn.functional.one_hot({x}, {depth})" + moved + ("" if n.to == "int64" else ".to({dtype})")
@@ -340,19 +367,11 @@ makes(
     "one_hot",
     dtypes=INDICES,
     infer=_infer_one_hot,
-    reference=lambda indices, depth, axis, to: np.moveaxis(indices[..., None] == np.arange(depth), -1, axis),
-    defined=lambda indices, depth, axis, to: in_range(indices, depth, negative=False),
+    reference=_one_hot,
     propose=_propose_one_hot,
     defaults={"axis": -1, "to": "float32"},
     ranks=ranks_from(1),
-    onnx=lambda n: n.call(
-        "OneHot", n.x, n.literal(n.depth), n.literal([0, 1], n.to), axis=n.given.get("axis")
-    ),
+    onnx=_onnx_one_hot,
     torch=_torch_one_hot,
-    tf=only(
-        lambda n: n.to != "bool",
-        lambda n: (
-            f"tf.one_hot({n.x}, {n.depth}, axis={n.axis if n.axis >= -1 else n.axis % n.out[0].rank}, dtype={n.dtype(n.to)})"
-        ),
-    ),
+    tf=_tf_one_hot,
 )

@@ -1,16 +1,19 @@
 """Operators that work on each element alone."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphrift.ir.types import ALL, BOOL, FLOATS, INTS, NUMBERS, SIGNED, Array, TensorType, require
+from graphrift.ir.types import ALL, BOOL, FLOATS, INDICES, INTS, NUMBERS, SIGNED, Array, TensorType, require
 from graphrift.ops.phrases import operands
 from graphrift.ops.proposer import Domain, Proposal, Proposer, Value, proposal
 from graphrift.ops.record import Alias, Op, define
-from graphrift.ops.rules import broadcast, clearly_apart, same_dtype
+from graphrift.ops.rules import broadcast, clearly_apart, require_surely_stretches, same_dtype
 from graphrift.ops.site import Site
+from graphrift.ops.subscripts import only
 
 
 def unary(
@@ -27,6 +30,23 @@ def unary(
         return x.typed(result) if result else x
 
     return define(name, dtypes, family=family, infer=infer, reference=reference, **record)
+
+
+def real(name: str, reference: Callable[[Array], Any], **record: Any) -> Op:
+    """A function of floats, to which torch converts integers."""
+
+    def promoting(x: Array) -> Any:
+        return reference(x if x.dtype.kind == "f" else x.astype(np.float32).astype(np.float64))
+
+    infer = operands(1)(lambda x: x if x.dtype in FLOATS else x.typed("float32"))
+    record = {"family": "unary", "also": {"torch": INTS}, **record}
+    return define(name, FLOATS, infer=infer, reference=promoting, **record)
+
+
+def rounding(name: str, reference: Callable[[Array], Any], **record: Any) -> Op:
+    """torch takes integers too, and leaves them as they are."""
+    record = {"also": {"torch": INTS}, "special_values": True, **record}
+    return unary(name, lambda x: reference(x) if x.dtype.kind == "f" else x, FLOATS, **record)
 
 
 def binary(
@@ -67,6 +87,16 @@ def infix(symbol: str, function: str) -> list[str]:
     ]
 
 
+def logical(symbol: str, name: str) -> dict[str, Any]:
+    """The rest of a logical operator's record. torch's function takes any integer but 0 for true."""
+    torch = [only(lambda n: n.types[0].dtype == "bool", symbol), f"torch.logical_{name}({{args}})"]
+    return {"family": "logic", "result": "bool", "also": {"torch": INTS}, "torch": torch}
+
+
+TORCH_BOOL = {"torch": BOOL}
+UNSIGNED = {"onnx": ("uint8",), "torch": ("uint8",)}
+
+
 def _truncating_divide(x: Array, y: Array) -> Array:
     return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
 
@@ -85,6 +115,8 @@ def _tf_divide(n: Site) -> str:
 
 
 def _propose_power(g: Proposer, x: Value) -> Proposal:
+    if x.dtype in INTS:
+        return proposal(x, g.holding(g.draw.choice((2, 3, 1, 0)), x.dtype))
     if g.draw.chance(0.8):
         return proposal(x, g.holding(g.draw.choice((2, 3, 1, 0.5, -1, -0.5, 0, -2)), x.dtype))
     return proposal(x, g.partner(x, domain="small"))
@@ -92,29 +124,29 @@ def _propose_power(g: Proposer, x: Value) -> Proposal:
 
 # fmt: off
 unary("neg", np.negative, SIGNED, onnx="Neg", torch=["-{x}", "torch.neg({x})"], tf=["-{x}", "tf.negative({x})"], special_values=True)
-unary("abs", np.abs, SIGNED, onnx="Abs", torch=torch_call("abs"), tf="tf.abs({x})", special_values=True)
-unary("floor", np.floor, FLOATS, onnx="Floor", torch=torch_call("floor"), tf="tf.floor({x})", special_values=True)
-unary("sqrt", np.sqrt, FLOATS, domain="natural", onnx="Sqrt", torch=torch_call("sqrt"), tf="tf.sqrt({x})")
-unary("exp", np.exp, FLOATS, domain="small", onnx="Exp", torch=torch_call("exp"), tf="tf.exp({x})")
-unary("log", np.log, FLOATS, domain="positive", onnx="Log", torch=torch_call("log"), tf="tf.math.log({x})")
-unary("tanh", np.tanh, FLOATS, family="activation", onnx="Tanh", torch=torch_call("tanh"), tf="tf.tanh({x})")
-unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), FLOATS, family="activation", onnx="Sigmoid", torch=torch_call("sigmoid"), tf="tf.sigmoid({x})")
-unary("relu", lambda x: np.maximum(x, 0), SIGNED, family="activation", onnx="Relu", torch=torch_call("relu"), tf="tf.nn.relu({x})")
-unary("not", np.logical_not, BOOL, family="logic", onnx="Not", torch=["~{x}", "torch.logical_not({x})"], tf="tf.logical_not({x})")
+unary("abs", np.abs, SIGNED, also=UNSIGNED, onnx="Abs", torch=torch_call("abs"), tf="tf.abs({x})", special_values=True)
+rounding("floor", np.floor, onnx="Floor", torch=torch_call("floor"), tf="tf.floor({x})")
+real("sqrt", np.sqrt, domain="natural", onnx="Sqrt", torch=torch_call("sqrt"), tf="tf.sqrt({x})")
+real("exp", np.exp, domain="small", onnx="Exp", torch=torch_call("exp"), tf="tf.exp({x})")
+real("log", np.log, domain="positive", onnx="Log", torch=torch_call("log"), tf="tf.math.log({x})")
+real("tanh", np.tanh, family="activation", onnx="Tanh", torch=torch_call("tanh"), tf="tf.tanh({x})")
+real("sigmoid", lambda x: 1 / (1 + np.exp(-x)), family="activation", onnx="Sigmoid", torch=torch_call("sigmoid"), tf="tf.sigmoid({x})")
+unary("relu", lambda x: np.maximum(x, 0), SIGNED, also={"torch": ("uint8",), "tf": ("uint8",)}, family="activation", onnx="Relu", torch=torch_call("relu"), tf="tf.nn.relu({x})")
+unary("not", np.logical_not, BOOL, onnx="Not", tf="tf.logical_not({x})", **logical("~{x}", "not"))
 
-binary("add", np.add, NUMBERS, onnx="Add", torch=infix("+", "torch.add"), tf=infix("+", "tf.add"), special_values=True)
+binary("add", np.add, NUMBERS, also=TORCH_BOOL, onnx="Add", torch=infix("+", "torch.add"), tf=infix("+", "tf.add"), special_values=True)
 binary("sub", np.subtract, NUMBERS, onnx="Sub", torch=infix("-", "torch.sub"), tf=infix("-", "tf.subtract"), special_values=True)
-binary("mul", np.multiply, NUMBERS, onnx="Mul", torch=infix("*", "torch.mul"), tf=infix("*", "tf.multiply"), special_values=True)
+binary("mul", np.multiply, NUMBERS, also=TORCH_BOOL, onnx="Mul", torch=infix("*", "torch.mul"), tf=infix("*", "tf.multiply"), special_values=True)
 binary("div", _truncating_divide, NUMBERS, right="nonzero", defined=lambda x, y: y.all(), onnx="Div", torch=[_torch_divide, _torch_divide_by_number], tf=_tf_divide)
-binary("pow", np.power, FLOATS, propose=_propose_power, onnx="Pow", torch=["torch.pow({x}, {y})", "{x} ** {ys}"], tf="tf.pow({x}, {y})")
-binary("maximum", np.maximum, NUMBERS, onnx="Max", torch="torch.maximum({x}, {y})", tf="tf.maximum({x}, {y})")
-binary("minimum", np.minimum, NUMBERS, onnx="Min", torch="torch.minimum({x}, {y})", tf="tf.minimum({x}, {y})")
+binary("pow", np.power, FLOATS, also={"onnx": INDICES, "torch": INTS, "tf": INDICES}, propose=_propose_power, onnx="Pow", torch=["torch.pow({x}, {y})", "{x} ** {ys}"], tf="tf.pow({x}, {y})")
+binary("maximum", np.maximum, NUMBERS, also=TORCH_BOOL, onnx="Max", torch="torch.maximum({x}, {y})", tf="tf.maximum({x}, {y})")
+binary("minimum", np.minimum, NUMBERS, also=TORCH_BOOL, onnx="Min", torch="torch.minimum({x}, {y})", tf="tf.minimum({x}, {y})")
 
 binary("equal", np.equal, ALL, defined=clearly_apart, result="bool", family="logic", onnx="Equal", torch=infix("==", "torch.eq"), tf="tf.equal({x}, {y})", special_values=True)
-binary("less", np.less, NUMBERS, result="bool", family="logic", onnx="Less", torch=infix("<", "torch.lt"), tf=infix("<", "tf.less"), special_values=True)
-binary("greater", np.greater, NUMBERS, result="bool", family="logic", onnx="Greater", torch=infix(">", "torch.gt"), tf=infix(">", "tf.greater"), special_values=True)
-binary("and", np.logical_and, BOOL, family="logic", onnx="And", torch=["{x} & {y}", "torch.logical_and({x}, {y})"], tf="tf.logical_and({x}, {y})")
-binary("or", np.logical_or, BOOL, family="logic", onnx="Or", torch=["{x} | {y}", "torch.logical_or({x}, {y})"], tf="tf.logical_or({x}, {y})")
+binary("less", np.less, NUMBERS, also=TORCH_BOOL, result="bool", family="logic", onnx="Less", torch=infix("<", "torch.lt"), tf=infix("<", "tf.less"), special_values=True)
+binary("greater", np.greater, NUMBERS, also=TORCH_BOOL, result="bool", family="logic", onnx="Greater", torch=infix(">", "torch.gt"), tf=infix(">", "tf.greater"), special_values=True)
+binary("and", np.logical_and, BOOL, onnx="And", tf="tf.logical_and({x}, {y})", **logical("{x} & {y}", "and"))
+binary("or", np.logical_or, BOOL, onnx="Or", tf="tf.logical_or({x}, {y})", **logical("{x} | {y}", "or"))
 # fmt: on
 
 
@@ -203,7 +235,8 @@ define(
 @operands(1, 3)
 def _infer_clip(x: TensorType, low: TensorType | None = None, high: TensorType | None = None) -> TensorType:
     same_dtype(x, low, high)
-    require(all(bound is None or bound.rank == 0 for bound in (low, high)), "bounds are scalars")
+    for bound in filter(None, (low, high)):
+        require_surely_stretches(bound.shape, x.shape)
     return x
 
 
@@ -214,10 +247,15 @@ def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
 
 def _propose_clip(g: Proposer, x: Value) -> Proposal:
     bounds = [(0, 6), (0, 1), (1, 2), (2, 2)] + ([] if x.dtype == "uint8" else [(-1, 1), (-2, -1), (-3, 0)])
-    low, high = (
-        g.holding(bound, x.dtype) if g.draw.chance(0.85) else None for bound in g.draw.choice(bounds)
-    )
-    return proposal(x, low, high)
+    low: ArrayLike
+    high: ArrayLike
+    low, high = g.draw.choice(bounds)
+    if x.rank and g.draw.chance(0.15):
+        shape = [dim if isinstance(dim, int) and g.draw.chance(0.6) else 1 for dim in x.shape]
+        shape = shape[g.draw.integer(0, x.rank - 1) :]
+        high = high + np.arange(prod(shape)).reshape(shape) % 3
+        low = np.full(shape, low) if g.draw.chance(0.5) else low
+    return proposal(x, *(g.holding(bound, x.dtype) if g.draw.chance(0.85) else None for bound in (low, high)))
 
 
 def _torch_clip(n: Site) -> str:
@@ -236,9 +274,9 @@ define(
     family="activation",
     infer=_infer_clip,
     reference=_clip,
-    defined=lambda x, low=None, high=None: low is None or high is None or low <= high,
+    defined=lambda x, low=None, high=None: low is None or high is None or np.all(low <= high),
     propose=_propose_clip,
-    onnx="Clip",
+    onnx=only(lambda n: not any(bound and bound.rank for bound in n.types[1:]), "Clip"),
     torch=[_torch_clip, "{x}.clamp({ys}, {zs})"],
     tf=_tf_clip,
 )

@@ -52,6 +52,12 @@ def _propose_gather(g: Proposer, x: Value) -> Proposal:
     return proposal(x, indices, axis=unless_default(g, axis, 0))
 
 
+def _onnx_gather(n: Site) -> str:
+    if n.opset < 11:
+        n.require_natural(1)
+    return n.expand("Gather")
+
+
 def _torch_index_select(n: Site) -> str:
     require(n.types[1].rank <= 1, "index_select takes a vector")
     if n.types[1].rank:
@@ -66,7 +72,7 @@ indexes(
     defined=lambda x, indices, axis: in_range(indices, x.shape[axis]),
     propose=_propose_gather,
     defaults={"axis": 0},
-    onnx="Gather",
+    onnx=_onnx_gather,
     # A subscript of rank 0 is read as a Python number, and gives a view.
     torch=[
         only(lambda n: n.types[1].rank, lambda n: n.x + subscript(n.types[0].rank, {n.axis: n.y})),

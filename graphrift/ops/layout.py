@@ -382,7 +382,9 @@ moves(
     propose=lambda g, x: _propose_blocks(g, x, (0, 0, 1, 1)),
     defaults={"mode": "DCR"},
     ranks=(4,),
-    onnx=only(lambda n: n.mode == "DCR", lambda n: n.call("SpaceToDepth", n.x, blocksize=n.blocksize)),
+    onnx=lambda n: n.call(
+        "SpaceToDepth", n.x, blocksize=n.blocksize, mode=None if n.mode == "DCR" else n.mode
+    ),
     torch=only(lambda n: n.mode == "CRD", "torch.nn.functional.pixel_unshuffle({x}, {blocksize})"),
     tf=_tf_blocks("space_to_depth"),
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.ir.types import ALL, BOOL, FLOATS, INTS, NUMBERS, NUMPY, Array
-from graphrift.ops.elementwise import binary, infix, unary
+from graphrift.ops.elementwise import TORCH_BOOL, binary, infix, logical, unary
 from graphrift.ops.phrases import step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
 from graphrift.ops.rules import clearly_apart
@@ -15,16 +15,16 @@ TEST: dict[str, Any] = {"result": "bool", "family": "logic", "special_values": T
 
 # fmt: off
 binary("not_equal", np.not_equal, ALL, defined=clearly_apart, onnx=lambda n: n.call("Not", step(n, "Equal", n.x, n.y)), torch=infix("!=", "torch.ne"), tf="tf.not_equal({x}, {y})", **TEST)
-binary("less_equal", np.less_equal, NUMBERS, onnx="LessOrEqual", torch=infix("<=", "torch.le"), tf=infix("<=", "tf.less_equal"), **TEST)
-binary("greater_equal", np.greater_equal, NUMBERS, onnx="GreaterOrEqual", torch=infix(">=", "torch.ge"), tf=infix(">=", "tf.greater_equal"), **TEST)
-unary("is_nan", np.isnan, FLOATS, onnx="IsNaN", torch=["torch.isnan({x})", "{x} != {x}"], tf="tf.math.is_nan({x})", **TEST)
-unary("is_inf", np.isinf, FLOATS, onnx="IsInf", torch="torch.isinf({x})", tf="tf.math.is_inf({x})", **TEST)
-binary("xor", np.logical_xor, BOOL, family="logic", onnx="Xor", torch=["{x} ^ {y}", "torch.logical_xor({x}, {y})"], tf="tf.math.logical_xor({x}, {y})")
+binary("less_equal", np.less_equal, NUMBERS, also=TORCH_BOOL, onnx="LessOrEqual", torch=infix("<=", "torch.le"), tf=infix("<=", "tf.less_equal"), **TEST)
+binary("greater_equal", np.greater_equal, NUMBERS, also=TORCH_BOOL, onnx="GreaterOrEqual", torch=infix(">=", "torch.ge"), tf=infix(">=", "tf.greater_equal"), **TEST)
+unary("is_nan", np.isnan, FLOATS, also={"torch": INTS}, onnx="IsNaN", torch=["torch.isnan({x})", "{x} != {x}"], tf="tf.math.is_nan({x})", **TEST)
+unary("is_inf", np.isinf, FLOATS, also={"torch": INTS}, onnx="IsInf", torch="torch.isinf({x})", tf="tf.math.is_inf({x})", **TEST)
+binary("xor", np.logical_xor, BOOL, onnx="Xor", tf="tf.math.logical_xor({x}, {y})", **logical("{x} ^ {y}", "xor"))
 
-binary("bitwise_and", np.bitwise_and, INTS, family="bitwise", onnx="BitwiseAnd", torch=infix("&", "torch.bitwise_and"), tf="tf.bitwise.bitwise_and({x}, {y})")
-binary("bitwise_or", np.bitwise_or, INTS, family="bitwise", onnx="BitwiseOr", torch=infix("|", "torch.bitwise_or"), tf="tf.bitwise.bitwise_or({x}, {y})")
-binary("bitwise_xor", np.bitwise_xor, INTS, family="bitwise", onnx="BitwiseXor", torch=infix("^", "torch.bitwise_xor"), tf="tf.bitwise.bitwise_xor({x}, {y})")
-unary("bitwise_not", lambda x, dtype: 255 - x if dtype == "uint8" else ~x, INTS, family="bitwise", typed=True, onnx="BitwiseNot", torch=["~{x}", "torch.bitwise_not({x})"], tf="tf.bitwise.invert({x})")
+binary("bitwise_and", np.bitwise_and, INTS, also=TORCH_BOOL, family="bitwise", onnx="BitwiseAnd", torch=infix("&", "torch.bitwise_and"), tf="tf.bitwise.bitwise_and({x}, {y})")
+binary("bitwise_or", np.bitwise_or, INTS, also=TORCH_BOOL, family="bitwise", onnx="BitwiseOr", torch=infix("|", "torch.bitwise_or"), tf="tf.bitwise.bitwise_or({x}, {y})")
+binary("bitwise_xor", np.bitwise_xor, INTS, also=TORCH_BOOL, family="bitwise", onnx="BitwiseXor", torch=infix("^", "torch.bitwise_xor"), tf="tf.bitwise.bitwise_xor({x}, {y})")
+unary("bitwise_not", lambda x, dtype: 255 - x if dtype == "uint8" else ~x, INTS, also=TORCH_BOOL, family="bitwise", typed=True, onnx="BitwiseNot", torch=["~{x}", "torch.bitwise_not({x})"], tf="tf.bitwise.invert({x})")
 # fmt: on
 
 

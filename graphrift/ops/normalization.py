@@ -11,7 +11,7 @@ from graphrift.ops.phrases import along, invoke, number, onnx_node, operands, re
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
 from graphrift.ops.record import define
 from graphrift.ops.reductions import onnx_reduce
-from graphrift.ops.rules import axis_in, same_dtype
+from graphrift.ops.rules import axis_in, require_surely_stretches, same_dtype
 from graphrift.ops.site import Site
 from graphrift.ops.windows import channels_first, channels_last
 
@@ -31,9 +31,13 @@ def _standardized(x: Array, axes: Sequence[int], epsilon: float, dtype: str) -> 
     require(x.size, "frameworks disagree on normalizing nothing")
     mean = x.mean(tuple(axes), keepdims=True)
     variance = x.var(tuple(axes), keepdims=True) + epsilon
-    # A kernel may take the variance as E[x²] - E[x]², and in float32 even for float64.
-    require(not (mean**2 > (25 if dtype == "float64" else 400) * variance).any(), "the variance cancels")
     return (x - mean) / np.sqrt(variance), mean, 1 / np.sqrt(variance)
+
+
+def _spread_out(x: Array, axes: Sequence[int], epsilon: float, dtype: str) -> bool:
+    """A kernel may take the variance as E[x²] - E[x]², and in float32 even for float64."""
+    _, mean, inverse = _standardized(x, axes, epsilon, dtype)
+    return bool(((mean * inverse) ** 2 <= (25 if dtype == "float64" else 400)).all())
 
 
 def _affine(x: Array, scale: Array | None, bias: Array | None) -> Array:
@@ -60,7 +64,8 @@ def _check_trailing(
 ) -> None:
     same_dtype(x, *parameters)
     sizes = tuple(map(size_of, x.shape[axis_in(axis, x.rank) :]))
-    require(all(p is None or p.shape == sizes for p in parameters), "a parameter has the normalized shape")
+    for parameter in filter(None, parameters):
+        require_surely_stretches(parameter.shape, x.shape[: x.rank - len(sizes)] + sizes)
     require(epsilon > 0, "epsilon is positive")
 
 
@@ -96,21 +101,35 @@ def _infer_rms_norm(
     return x
 
 
+def _parameter(g: Proposer, x: Value, axis: int) -> Value:
+    """Of the normalized shape, or now and then of any that broadcasts to the whole."""
+    if g.draw.chance(0.85):
+        return g.weight(x.dtype, x.shape[axis:])
+    dims = [dim if isinstance(dim, int) and g.draw.chance(0.7) else 1 for dim in x.shape]
+    return g.weight(x.dtype, dims[g.draw.integer(0, x.rank) :])
+
+
 def _propose_rms_norm(g: Proposer, x: Value) -> Proposal:
     axis = g.axis(x.rank) if g.draw.chance(0.5) else None
-    scale = g.weight(x.dtype, x.shape[-1 if axis is None else axis :]) if g.draw.chance(0.85) else None
+    scale = _parameter(g, x, -1 if axis is None else axis) if g.draw.chance(0.85) else None
     return proposal(x, scale, axis=axis, epsilon=_epsilon(g))
 
 
 def _propose_layer_norm(g: Proposer, x: Value) -> Proposal:
     (_, scale), attrs = _propose_rms_norm(g, x)
-    bias = g.weight(x.dtype, x.shape[attrs.get("axis", -1) :]) if g.draw.chance(0.6) else None
+    bias = _parameter(g, x, attrs.get("axis", -1)) if g.draw.chance(0.6) else None
     outputs = g.draw.choice((2, 3)) if x.dtype == "float32" and g.draw.chance(0.15) else None
     return proposal(x, scale, bias, outputs=outputs, **attrs)
 
 
 def _trailing_shape(n: Site) -> list[int]:
     return [size_of(dim) for dim in n.types[0].shape[n.axis :]]
+
+
+def _torch_shape(n: Site) -> list[int]:
+    shape = _trailing_shape(n)
+    require(all(p is None or list(p.shape) == shape for p in n.types[1:]), "torch does not broadcast them")
+    return shape
 
 
 def _trailing_axes(n: Site) -> list[int]:
@@ -153,8 +172,14 @@ def _onnx_layer_norm_steps(n: Site) -> str:
 
 def _torch_layer_norm(n: Site) -> str:
     if n.outputs == 1:
-        return invoke(f"{F}.layer_norm", n.x, _trailing_shape(n), *n.args[1:], eps=_given_epsilon(n))
-    return invoke("torch.native_layer_norm", n.x, _trailing_shape(n), n.y, n.z, n.epsilon) + f"[:{n.outputs}]"
+        return invoke(f"{F}.layer_norm", n.x, _torch_shape(n), *n.args[1:], eps=_given_epsilon(n))
+    return invoke("torch.native_layer_norm", n.x, _torch_shape(n), n.y, n.z, n.epsilon) + f"[:{n.outputs}]"
+
+
+def _torch_layer_norm_alone(n: Site) -> str:
+    require(len(n.out) == 1 and (n.has(1) or n.has(2)), "the parameters are applied to the one result")
+    require_wide(n)
+    return _python_affine(n, invoke(f"{F}.layer_norm", n.x, _trailing_shape(n), eps=_given_epsilon(n)))
 
 
 def _tf_moments(n: Site, x: str, axes: Sequence[int]) -> str:
@@ -170,11 +195,12 @@ _normalization(
     "layer_norm",
     infer=_infer_layer_norm,
     reference=_layer_norm,
+    ordinary=lambda x, *_, axis, outputs, **attrs: _spread_out(x, range(x.ndim)[axis:], **attrs),
     propose=_propose_layer_norm,
     defaults={"axis": -1, "epsilon": EPSILON, "outputs": 1},
     ranks=(1, 2, 3, 4),
     onnx=[_onnx_layer_norm, _onnx_layer_norm_steps],
-    torch=_torch_layer_norm,
+    torch=[_torch_layer_norm, _torch_layer_norm_alone],
     tf=_tf_layer_norm,
 )
 _normalization(
@@ -186,7 +212,7 @@ _normalization(
     ranks=(1, 2, 3, 4),
     onnx=[lambda n: _onnx_trailing(n, "RMSNormalization"), lambda n: _onnx_divided_by_rms(n, n.x)],
     torch=[
-        lambda n: invoke(f"{F}.rms_norm", n.x, _trailing_shape(n), n.y, n.epsilon),
+        lambda n: invoke(f"{F}.rms_norm", n.x, _torch_shape(n), n.y, n.epsilon),
         lambda n: _python_affine(
             n, f"{n.x} * torch.rsqrt({n.x}.pow(2).mean({_trailing_axes(n)}, keepdim=True) + {n.epsilon})"
         ),
@@ -227,6 +253,10 @@ def _group_norm(x: Array, scale: Array, bias: Array, num_groups: int | None = No
     groups = x.reshape(len(x), num_groups or x.shape[1], -1)
     require(groups.shape[2] > 1, "torch refuses to normalize a single element")
     return _affine(_standardized(groups, [2], **attrs)[0].reshape(x.shape), *_by_channel(x, scale, bias))
+
+
+def _groups_spread_out(x: Array, *parameters: Array, num_groups: int | None = None, **attrs: Any) -> bool:
+    return _spread_out(x.reshape(len(x), num_groups or x.shape[1], -1), [2], **attrs)
 
 
 def _propose_channels(g: Proposer, x: Value, *, running: bool = False, **attrs: Any) -> Proposal:
@@ -281,7 +311,7 @@ _normalization(
     reference=_batch_norm,
     propose=lambda g, x: _propose_channels(g, x, running=True),
     defaults={"epsilon": EPSILON},
-    ranks=(4, 3, 2),
+    ranks=(4, 3, 2, 5),
     onnx=onnx_node("BatchNormalization", "epsilon"),
     torch=lambda n: invoke(f"{F}.batch_norm", *map(n.arg, (0, 3, 4, 1, 2)), eps=_given_epsilon(n)),
     tf=[_tf_batch_norm, _tf_fused_batch_norm],
@@ -290,9 +320,10 @@ _normalization(
     "instance_norm",
     infer=operands(3)(_infer_channels),
     reference=_group_norm,
+    ordinary=_groups_spread_out,
     propose=_propose_channels,
     defaults={"epsilon": EPSILON},
-    ranks=(4, 3),
+    ranks=(4, 3, 5),
     onnx=onnx_node("InstanceNormalization", "epsilon"),
     torch=lambda n: invoke(f"{F}.instance_norm", n.x, f"weight={n.y}", f"bias={n.z}", eps=_given_epsilon(n)),
     tf=_tf_instance_norm,
@@ -301,9 +332,10 @@ _normalization(
     "group_norm",
     infer=operands(3)(_infer_channels),
     reference=_group_norm,
+    ordinary=_groups_spread_out,
     propose=_propose_group_norm,
     defaults={"epsilon": EPSILON, "num_groups": 1},
-    ranks=(4, 3),
+    ranks=(4, 3, 5),
     onnx=lambda n: n.call("GroupNormalization", *n.args, num_groups=n.num_groups, **_onnx_attributes(n)),
     torch=lambda n: invoke(f"{F}.group_norm", n.x, n.num_groups, n.y, n.z, eps=_given_epsilon(n)),
     tf=_tf_group_norm,

@@ -15,9 +15,11 @@ from graphrift.ops.windows import channels_first, channels_last
 
 
 @operands(1)
-def _infer_lp(x: TensorType, *, axis: int, p: int) -> TensorType:
+def _infer_lp(x: TensorType, *, axis: int, p: int, guarded: int) -> TensorType:
+    """With `guarded`, a row of zeros stays one."""
     axis_in(axis, x.rank)
-    require(p in (1, 2), "p is 1 or 2")
+    require(p >= 1 and guarded in (0, 1), "an attribute is wrong")
+    require(x.dtype != "float16" or (p <= 2 and not guarded), "cubes overflow, and the guarding epsilon is 0")
     return x
 
 
@@ -25,11 +27,25 @@ def _norm(x: Array, axis: int, p: int) -> Any:
     return np.linalg.norm(x, p, axis, keepdims=True)
 
 
-def _norm_is_usable(x: Array, axis: int, p: int, dtype: str) -> bool:
+def _norm_is_usable(x: Array, axis: int, p: int, guarded: int, dtype: str) -> bool:
     """Each framework guards a norm near zero in its own way, and squares leave float16's range early."""
     low, high = (0.05, 250) if dtype == "float16" else (1e-5, np.inf)
     norm = _norm(x, axis, p)
-    return bool(x.size and ((low < norm) & (norm < high)).all())
+    return bool(x.size and ((low < norm) & (norm < high) | (norm == 0) & bool(guarded)).all())
+
+
+def _normalized(x: Array, axis: int, p: int, guarded: int, dtype: str) -> Any:
+    norm = _norm(x, axis, p)
+    return x / (np.where(norm == 0, 1, norm) if guarded else norm)
+
+
+def _propose_lp(g: Proposer, x: Value) -> Proposal:
+    guarded = g.draw.chance(0.3)
+    if guarded and x.type.static and g.draw.chance(0.5):
+        kept = np.arange(x.type.size).reshape(x.type.sizes) >= x.type.size / 2
+        x = g.apply("mul", x, g.holding(kept, x.dtype))
+    axis = g.axis(x.rank) if g.draw.chance(0.7) else None
+    return proposal(x, axis=axis, p=g.draw.choice((None, None, 2, 2, 1, 1, 3)), guarded=int(guarded) or None)
 
 
 define(
@@ -37,19 +53,20 @@ define(
     FLOATS,
     family="normalization",
     infer=_infer_lp,
-    reference=lambda x, axis, p, dtype: x / _norm(x, axis, p),
+    reference=_normalized,
     defined=_norm_is_usable,
-    propose=lambda g, x: proposal(
-        x, axis=g.axis(x.rank) if g.draw.chance(0.7) else None, p=g.draw.choice((None, 2, 1))
-    ),
-    defaults={"axis": -1, "p": 2},
+    propose=_propose_lp,
+    defaults={"axis": -1, "p": 2, "guarded": 0},
     ranks=(1, 2, 3, 4),
     typed=True,
-    onnx="LpNormalization",
+    onnx=only(
+        lambda n: n.p <= 2,
+        lambda n: n.call("LpNormalization", n.x, axis=n.given.get("axis"), p=n.given.get("p")),
+    ),
     torch=FUNCTIONAL + ".normalize({x}, {p}, {axis})",
     tf=[
         only(lambda n: n.p == 2, "tf.math.l2_normalize({x}, {axis})"),
-        "tf.linalg.normalize({x}, {p}, {axis})[0]",
+        only(lambda n: not n.guarded, "tf.linalg.normalize({x}, {p}, {axis})[0]"),
     ],
 )
 

@@ -1,11 +1,12 @@
-"""Pooling in one and two dimensions, with ONNX's attributes: a stride is 1 unless it is given."""
+"""Pooling in up to three dimensions, with ONNX's attributes: a stride is 1 unless it is given."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import FLOATS, Array, TensorType, require
+from graphrift.ir.types import FLOATS, Array, TensorType, require, size_of
 from graphrift.ops.phrases import FUNCTIONAL, invoke, operands, require_wide
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal
 from graphrift.ops.record import define
@@ -27,6 +28,7 @@ def _infer(x: TensorType, *, kernel_shape: Sequence[int], **attrs: Any) -> Tenso
     require(
         all(pad < size for pad, size in zip(window.pads, window.kernel * 2)), "a window holds only padding"
     )
+    require(not (window.same and window.dilated), "only convolutions pad a dilated kernel to the SAME size")
     require(attrs.get("count_include_pad", 0) in (0, 1) and attrs.get("p", 1) >= 1, "an attribute is wrong")
     return x.shaped((*x.shape[:2], *window.result(x.shape)))
 
@@ -55,6 +57,18 @@ def _proposer(**options: Sequence[int | None]) -> Callable[[Proposer, Value], Pr
     return propose
 
 
+def _onnx(op: str, since: float = 22) -> Callable[[Site], str]:
+    def spell(n: Site) -> str:
+        window = site_window(n, n.kernel_shape)
+        if window.ceil_mode and n.opset < since:
+            require(
+                not any(window.drops_one(x.shape) for x in n.values(0)), "this opset keeps the last window"
+            )
+        return n.expand(op)
+
+    return spell
+
+
 def _torch_pool(n: Site, name: str, **keywords: Any) -> str:
     window = site_window(n, n.kernel_shape)
     pairs = window.paddings(n.types[0].shape)
@@ -69,12 +83,15 @@ def _torch_pool(n: Site, name: str, **keywords: Any) -> str:
 def _torch_average(n: Site) -> str:
     window = site_window(n, n.kernel_shape)
     require(not window.dilated, "torch does not dilate an average")
+    fits = window.rank < 3 or all(size_of(dim) >= k for dim, k in zip(n.types[0].shape[2:], window.kernel))
+    require(fits, "a volume must hold the kernel without its padding")
     return _torch_pool(n, "avg_pool", count_include_pad=None if n.count_include_pad else False)
 
 
 def _torch_lp(n: Site) -> str:
     window = site_window(n, n.kernel_shape)
-    require(not (window.dilated or window.same or any(window.pads)), "it takes no padding or dilation")
+    plain = not (window.dilated or window.same or any(window.pads) or window.ceil_mode)
+    require(plain, "it takes only a stride")
     require_wide(n)
     geometry = (window.kernel, window.strides) if window.rank > 1 else (window.kernel[0], window.strides[0])
     return invoke(f"{FUNCTIONAL}.lp_pool{window.rank}d", f"{n.x}.abs()" if n.p % 2 else n.x, n.p, *geometry)
@@ -101,7 +118,7 @@ define(
     reference=lambda x, **attrs: _met(x, attrs, -np.inf, -np.inf).max(0),
     propose=_proposer(ceil_mode=FLAG),
     defaults={**DEFAULTS, "ceil_mode": 0},
-    onnx="MaxPool",
+    onnx=_onnx("MaxPool"),
     torch=lambda n: _torch_pool(n, "max_pool", dilation=n.dilations),
     tf=lambda n: _tf_pool(n, "max_pool"),
     **POOL,
@@ -112,7 +129,7 @@ define(
     reference=_average,
     propose=_proposer(ceil_mode=FLAG, count_include_pad=FLAG),
     defaults={**DEFAULTS, "ceil_mode": 0, "count_include_pad": 0},
-    onnx="AveragePool",
+    onnx=_onnx("AveragePool"),
     torch=_torch_average,
     tf=lambda n: _tf_pool(n, "avg_pool", counts_zeros=bool(n.count_include_pad)),
     **POOL,
@@ -121,9 +138,9 @@ define(
     "lp_pool",
     FLOATS,
     reference=lambda x, p, **attrs: _met(np.abs(x) ** p, attrs).sum(0) ** (1 / p),
-    propose=_proposer(p=(None, 2, 1, 3)),
-    defaults={**DEFAULTS, "p": 2},
-    onnx="LpPool",
+    propose=_proposer(p=(None, 2, 1, 3), ceil_mode=(None, None, None, 1)),
+    defaults={**DEFAULTS, "p": 2, "ceil_mode": 0},
+    onnx=_onnx("LpPool", since=inf),
     torch=_torch_lp,
     **POOL,
 )

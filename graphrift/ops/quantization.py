@@ -152,6 +152,7 @@ def _torch_fake(n: Site) -> str:
 
 
 def _onnx(n: Site, op: str, x: str) -> str:
+    require(n.opset >= 13 or not n.types[1].rank, "this opset has one scale")
     return n.call(op, x, n.y, n.z, axis=n.given.get("axis"))
 
 
@@ -189,7 +190,7 @@ define(
     reference=_dequantize,
     propose=lambda g, x: _propose_parameters(g, x, x.dtype),
     defaults={"axis": 1},
-    onnx="DequantizeLinear",
+    onnx=lambda n: _onnx(n, "DequantizeLinear", n.x),
     torch=lambda n: _scaled(_TORCH, n, _cast(_TORCH, n, n.x, "float32")),
     tf=lambda n: _scaled(_TF, n, _cast(_TF, n, n.x, "float32")),
 )

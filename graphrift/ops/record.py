@@ -29,6 +29,7 @@ class Op:
     family: str
     traits: Traits
     dtypes: tuple[str, ...]
+    also: Mapping[Dialect, tuple[str, ...]]
     infer: Callable[..., Any]
     reference: Callable[..., Any]
     propose: Callable[[Proposer, Value], Proposal]
@@ -43,6 +44,10 @@ class Op:
     typed: bool
     special_values: bool
     general: bool
+    ordinary: Callable[..., Any] | None
+
+    def dtypes_in(self, dialect: Dialect) -> tuple[str, ...]:
+        return self.dtypes + self.also.get(dialect, ())
 
 
 REGISTRY: dict[str, Op] = {}
@@ -71,17 +76,22 @@ def define(
     typed: bool = False,
     special_values: bool = False,
     general: bool = True,
+    also: Mapping[Dialect, tuple[str, ...]] | None = None,
+    ordinary: Callable[..., Any] | None = None,
 ) -> Op:
     """Register an operator. Its name also goes into the table in `numerics/traits.py`.
 
     - `infer(*types, **attrs)` gives the result's type, or a list for several, or raises `Invalid`. It must
-      refuse all that the frameworks refuse, because the reducer and near misses try arbitrary edits.
+      refuse what no framework takes, because the reducer and near misses try arbitrary edits. A spelling
+      refuses what its own framework does not define.
     - `reference(*arrays, **attrs)` gives an array or a tuple of them; the caller rounds to the result's
       dtype. It sees float64 and int64, unless it only moves elements.
       With `typed` it also gets the anchor's `dtype`.
     - `defined(*arrays, **attrs)` is false where a specification leaves the result open.
+    - `ordinary(*arrays, **attrs)` is false where the result is so sensitive that only hard calls have it.
     - `propose(g, x)` draws the operands and attributes around `x`, the operand at index `anchor`, which has
       one of `dtypes` and `ranks` and lies in `domain`.
+    - `also` has further dtypes, for the dialects that take them.
     - `defaults` holds the attributes that may be omitted.
     - `special_values` says that every framework defines the result for NaN and infinities.
     - `general` is false for an operator that only its own generator may use.
@@ -107,6 +117,8 @@ def define(
         typed=typed,
         special_values=special_values,
         general=general,
+        also=also or {},
+        ordinary=ordinary,
     )
     return op
 

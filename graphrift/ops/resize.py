@@ -34,8 +34,7 @@ def _spatial(shape: Shape, sizes: Sequence[int] | None, scales: Sequence[float] 
     dims: Sequence[Any] = sizes or [
         dim * s if isinstance(dim, int) else None for dim, s in zip(shape[2:], scales or ())
     ]
-    # A fraction of a pixel, or a single one, is where the frameworks' formulas part.
-    require(all(dim is None or (dim > 1 and dim % 1 == 0) for dim in dims), "a size is whole and above 1")
+    require(all(dim is None or dim >= 1 for dim in dims), "nothing is left")
     return tuple(None if dim is None else int(dim) for dim in dims)
 
 
@@ -49,9 +48,21 @@ def _infer(
     coordinate_transformation_mode: str,
     nearest_mode: str,
 ) -> TensorType:
-    known = mode in ("nearest", "linear") and coordinate_transformation_mode in COORDINATES
+    known = mode in ("nearest", "linear", "cubic") and coordinate_transformation_mode in COORDINATES
     require(known and nearest_mode in ROUNDINGS, "a mode is unknown")
+    require(mode == "nearest" or x.dtype in FLOATS, "only floats are interpolated")
+    require(mode != "cubic" or x.rank == 4, "cubic is for images")
     return x.shaped((*x.shape[:2], *_spatial(x.shape, sizes, scales)))
+
+
+def _cubic_weights(source: Array, size: int) -> Array:
+    """Keys' kernel with a = -0.75. A tap outside the image reads the pixel at its edge."""
+    taps = np.floor(source) + np.arange(-1, 3)[:, None]
+    d, a = np.abs(source - taps), -0.75
+    kernel = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
+    weights = np.zeros((size, len(source)))
+    np.add.at(weights, (taps.clip(0, size - 1).astype(int), np.arange(len(source))), kernel)
+    return weights
 
 
 def _resize(
@@ -60,9 +71,16 @@ def _resize(
     for axis, new in enumerate(map(size_of, _spatial(x.shape, sizes, scales)), 2):
         old = x.shape[axis]
         corners = coordinate_transformation_mode == "align_corners"
-        ratio = Fraction(old - 1, new - 1) if corners else Fraction(old, new)
+        scale = Fraction(scales[axis - 2]) if scales else Fraction(new, old)
+        require(not corners or new == old * scale > 1, "the corners are not defined")
+        ratio = Fraction(old - 1, new - 1) if corners else 1 / scale
         half = 0.5 * coordinate_transformation_mode.endswith("half_pixel")
-        source = np.clip((np.arange(new) + half) * float(ratio) - half, 0, old - 1)
+        source = (np.arange(new) + half) * float(ratio) - half
+        source *= new > 1 or coordinate_transformation_mode != "pytorch_half_pixel"
+        if mode == "cubic":
+            x = np.moveaxis(np.moveaxis(x, axis, -1) @ _cubic_weights(source, old), -1, axis)
+            continue
+        source = np.clip(source, 0, old - 1)
         if mode == "nearest":
             rounded = ROUNDINGS[nearest_mode]
             below, above = (rounded(source + nudge)[source > 0] for nudge in (-1e-4, 1e-4))
@@ -76,12 +94,12 @@ def _resize(
 
 
 def _propose(g: Proposer, x: Value) -> Proposal:
-    mode = g.draw.choice((None, "nearest", "linear", "linear"))
+    mode = g.draw.choice((None, "nearest", *(("linear", "linear", "cubic") if x.dtype in FLOATS else ())))
     coordinates, rounding = g.draw.choice((None, *COORDINATES)), None
-    if mode != "linear":
+    if mode in (None, "nearest"):
         usual = [("asymmetric", "floor"), (None, "round_prefer_ceil")]
         coordinates, rounding = g.draw.choice([*usual, (coordinates, g.draw.choice((None, *ROUNDINGS)))])
-    attrs: dict[str, Any] = {"sizes": [g.draw.integer(2, 8) for _ in x.shape[2:]]}
+    attrs: dict[str, Any] = {"sizes": [g.draw.integer(1, 8) for _ in x.shape[2:]]}
     if g.draw.chance(0.6):
         attrs = {"scales": [g.draw.choice((2.0, 2.0, 2.0, 1.0, 0.5, 1.5, 4.0)) for _ in x.shape[2:]]}
     return proposal(x, mode=mode, coordinate_transformation_mode=coordinates, nearest_mode=rounding, **attrs)
@@ -89,24 +107,36 @@ def _propose(g: Proposer, x: Value) -> Proposal:
 
 def _onnx(n: Site) -> str:
     attrs = {name: n.given.get(name) for name in MODES}
+    if n.opset < 11:
+        repeats = n.scales and not any(scale % 1 for scale in n.scales)
+        require(repeats and _convention(n) == ("floor", "asymmetric"), "this opset defines only repetition")
+        scales = n.literal([1, 1, *n.scales], "float32")
+        return n.call("Resize" if n.opset == 10 else "Upsample", n.x, scales, mode=attrs["mode"])
+    unused = n.literal([], "float32") if n.opset < 13 else ""
     if n.scales:
-        return n.call("Resize", n.x, "", n.literal([1, 1, *n.scales], "float32"), **attrs)
-    return n.call("Resize", n.x, "", "", n.literal(n.out[0].sizes), **attrs)
+        return n.call("Resize", n.x, unused, n.literal([1, 1, *n.scales], "float32"), **attrs)
+    return n.call("Resize", n.x, unused, unused, n.literal(n.out[0].sizes), **attrs)
 
 
 def _convention(n: Site) -> tuple[str, str]:
-    """The two pixel-centred modes differ only for a single pixel."""
+    """Only ONNX defines a fraction of a pixel, and a single one where the two centred modes differ."""
     coordinates = n.coordinate_transformation_mode.removeprefix("pytorch_")
-    return "linear" if n.mode == "linear" else n.nearest_mode, coordinates
+    for x in n.values(0):
+        sizes = n.sizes or np.multiply(x.shape[2:], n.scales)
+        single = coordinates != n.coordinate_transformation_mode and 1 in sizes
+        require(not (single or np.any(np.mod(sizes, 1))), "only ONNX defines this")
+    return n.nearest_mode if n.mode == "nearest" else n.mode, coordinates
 
 
 def _torch(n: Site) -> str:
-    linear = "bilinear" if n.out[0].rank == 4 else "linear"
+    linear = {3: "linear", 4: "bilinear", 5: "trilinear"}[n.out[0].rank]
     forms: dict[tuple[str, str], dict[str, Any]] = {
         ("floor", "asymmetric"): {},
         ("round_prefer_ceil", "half_pixel"): {"mode": "nearest-exact"},
         ("linear", "half_pixel"): {"mode": linear},
         ("linear", "align_corners"): {"mode": linear, "align_corners": True},
+        ("cubic", "half_pixel"): {"mode": "bicubic"},
+        ("cubic", "align_corners"): {"mode": "bicubic", "align_corners": True},
     }
     require(_convention(n) in forms, "torch has no such mode")
     return invoke(
@@ -138,6 +168,7 @@ define(
     defaults={"sizes": None, "scales": None, **MODES},
     ranks=RANKS,
     alias=Alias.MAYBE,
+    also={"onnx": ("uint8", "int8", "int32"), "torch": ("uint8",), "tf": ("uint8", "int32")},
     onnx=_onnx,
     torch=_torch,
     tf=_tf,

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import NUMBERS, Array, TensorType, require, size_of
+from graphrift.ir.types import FLOATS, NUMBERS, Array, Shape, TensorType, require, size_of
 from graphrift.ops import gathers
 from graphrift.ops.gathers import (
     element_positions,
@@ -18,8 +18,16 @@ from graphrift.ops.gathers import (
     row_positions,
     torch_columns,
 )
+from graphrift.ops.phrases import invoke
 from graphrift.ops.proposer import Proposal, Proposer, Value, number, proposal, sometimes, unless_default
-from graphrift.ops.rules import axis_in, require_may_stretch, same_dtype, same_shape, with_dim
+from graphrift.ops.rules import (
+    axis_in,
+    require_may_stretch,
+    require_surely_stretches,
+    same_dtype,
+    same_shape,
+    with_dim,
+)
 from graphrift.ops.site import Site, Spelling
 from graphrift.ops.slicing import LAST, clamped, infer_select, propose_select, select
 from graphrift.ops.subscripts import listed, natural, only
@@ -27,8 +35,8 @@ from graphrift.ops.subscripts import listed, natural, only
 combines = partial(indexes, special_values=False)
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-_FIRST_OPSET = {"none": 13, "add": 16, "mul": 16, "max": 18, "min": 18}
-_TORCH_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_FIRST_OPSET = {"none": 9, "add": 16, "mul": 16, "max": 18, "min": 18}
+_TORCH_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
 def scatter(x: Array, positions: tuple[Any, ...], updates: Array, reduction: str) -> Array:
@@ -38,6 +46,19 @@ def scatter(x: Array, positions: tuple[Any, ...], updates: Array, reduction: str
     else:
         _COMBINE[reduction].at(result, positions, updates)
     return result
+
+
+def _scatter_elements(
+    x: Array, indices: Array, updates: Array, axis: int, reduction: str, include_self: int
+) -> Array:
+    positions, start = element_positions(indices, axis), np.array(x)
+    if not include_self:
+        # One of its own updates is neutral for an element's extreme.
+        start[positions] = {"add": 0, "mean": 0, "mul": 1}.get(reduction, updates)
+    if reduction != "mean":
+        return scatter(start, positions, updates, reduction)
+    counts = scatter(np.full(x.shape, include_self), positions, np.ones(indices.shape, int), "add")
+    return np.asarray(scatter(start, positions, updates, "add") / np.maximum(counts, 1))
 
 
 def order_is_harmless(x: Array, positions: tuple[Any, ...], updates: Array, reduction: str) -> bool:
@@ -65,18 +86,35 @@ def _reduction(g: Proposer, x: Value) -> str:
 
 def _onnx(name: str) -> Spelling:
     def spell(n: Site) -> str:
-        require(n.opset >= _FIRST_OPSET[n.reduction], "this opset lacks the reduction")
-        return n.call(
-            name,
-            *n.args,
-            **{key: value for key, value in n.given.items() if key != "reduction" or n.opset >= 16},
-        )
+        require(n.opset >= _FIRST_OPSET.get(n.reduction, inf), "this opset lacks the reduction")
+        require(n.given.get("include_self", 1), "the element itself always counts")
+        attrs = {
+            "axis": n.given.get("axis"),
+            "reduction": n.given.get("reduction") if n.opset >= 16 else None,
+        }
+        if name == "ScatterElements" and n.opset < 11:
+            n.require_natural(1)
+            return n.call("Scatter", *n.args, **attrs)
+        return n.call(name, *n.args, **attrs)
 
     return spell
 
 
 def infer_scatter_nd(x: TensorType, indices: TensorType, updates: TensorType, reduction: str) -> TensorType:
-    return _check_updates(x, updates, gathers.infer_gather_nd(x, indices), reduction)
+    wanted = gathers.infer_gather_nd(x, indices)
+    if _stretched(updates.shape, wanted.shape):
+        require_surely_stretches(updates.shape, wanted.shape)
+        updates = updates.shaped(wanted.shape)
+    return _check_updates(x, updates, wanted, reduction)
+
+
+def _stretched(shape: Shape, wanted: Shape) -> bool:
+    return len(shape) < len(wanted) or any(dim == 1 != full for dim, full in zip(shape, wanted))
+
+
+def _whole(n: Site) -> bool:
+    """Only torch broadcasts the updates."""
+    return not _stretched(n.types[2].shape, gathers.infer_gather_nd(n.types[0], n.types[1]).shape)
 
 
 def scatter_nd(x: Array, indices: Array, updates: Array, reduction: str) -> Array:
@@ -84,7 +122,8 @@ def scatter_nd(x: Array, indices: Array, updates: Array, reduction: str) -> Arra
 
 
 def scatter_nd_is_defined(x: Array, indices: Array, updates: Array, reduction: str) -> bool:
-    fits = updates.shape == indices.shape[:-1] + x.shape[indices.shape[-1] :]
+    wanted = indices.shape[:-1] + x.shape[indices.shape[-1] :]
+    fits = np.broadcast_shapes(updates.shape, wanted) == wanted
     return (
         fits
         and gathers.rows_exist(x, indices)
@@ -104,7 +143,10 @@ def rows_and_updates(g: Proposer, x: Value, reduction: str) -> tuple[Value, Valu
         indices = index_rows(
             g, sizes, shape, distinct=reduction == "none", repeated=reduction != "none" and g.draw.chance(0.6)
         )
-    return indices, g.operand(x.dtype, (*shape, *x.shape[depth:]))
+    dims = [*shape, *x.shape[depth:]]
+    if dims and g.draw.chance(0.1):
+        dims = [1 if g.draw.chance(0.4) else dim for dim in dims[g.draw.integer(0, len(dims)) :]]
+    return indices, g.operand(x.dtype, dims)
 
 
 def _propose_scatter_nd(g: Proposer, x: Value) -> Proposal:
@@ -133,15 +175,16 @@ combines(
     defined=scatter_nd_is_defined,
     propose=_propose_scatter_nd,
     defaults={"reduction": "none"},
-    onnx=_onnx("ScatterND"),
+    onnx=only(_whole, _onnx("ScatterND")),
     torch=torch_index_put,
-    tf=natural(1, _tf_scatter_nd),
+    tf=only(_whole, natural(1, _tf_scatter_nd)),
 )
 
 
 def _infer_scatter_nd_zeros(indices: TensorType, updates: TensorType, shape: Sequence[int]) -> TensorType:
     require(min(shape, default=0) > 0 and indices.rank > 1, "a list of rows goes into a tensor with elements")
-    return infer_scatter_nd(updates.shaped(shape), indices, updates, "add")
+    zeros = updates.shaped(shape)
+    return _check_updates(zeros, updates, gathers.infer_gather_nd(zeros, indices), "add")
 
 
 def _propose_scatter_nd_zeros(g: Proposer, x: Value) -> Proposal:
@@ -172,12 +215,20 @@ combines(
 
 
 def _infer_scatter_elements(
-    x: TensorType, indices: TensorType, updates: TensorType, axis: int, reduction: str
+    x: TensorType, indices: TensorType, updates: TensorType, axis: int, reduction: str, include_self: int
 ) -> TensorType:
-    return _check_updates(x, updates, gathers.infer_elements(x, indices, axis), reduction)
+    require(
+        include_self == 1 or (include_self == 0 and reduction != "none"), "include_self is for reductions"
+    )
+    averaged = reduction == "mean" and x.dtype in FLOATS
+    return _check_updates(
+        x, updates, gathers.infer_elements(x, indices, axis), "add" if averaged else reduction
+    )
 
 
-def _scatter_elements_is_defined(x: Array, indices: Array, updates: Array, axis: int, reduction: str) -> bool:
+def _scatter_elements_is_defined(
+    x: Array, indices: Array, updates: Array, axis: int, reduction: str, **attrs: Any
+) -> bool:
     fits = indices.shape == updates.shape and gathers.elements_exist(x, indices, axis)
     return fits and order_is_harmless(x, element_positions(indices, axis), updates, reduction)
 
@@ -185,6 +236,7 @@ def _scatter_elements_is_defined(x: Array, indices: Array, updates: Array, axis:
 def _propose_scatter_elements(g: Proposer, x: Value) -> Proposal:
     axis, sizes, reduction = g.axis(x.rank), gathers.element_sizes(g, x), _reduction(g, x)
     size = x.least(axis)
+    reduction = "mean" if x.dtype in FLOATS and g.draw.chance(0.1) else reduction
     sizes[axis] = g.draw.integer(1, size) if reduction == "none" else g.size()
     if reduction == "none":
         # Each line along the axis takes the same distinct places, rotated by its own amount.
@@ -199,6 +251,7 @@ def _propose_scatter_elements(g: Proposer, x: Value) -> Proposal:
         g.operand(x.dtype, sizes),
         axis=unless_default(g, axis, 0),
         reduction=unless_default(g, reduction, "none"),
+        include_self=0 if reduction != "none" and g.draw.chance(0.25) else None,
     )
 
 
@@ -206,25 +259,24 @@ def _torch_scatter(n: Site) -> str:
     require(n.types[1].dtype == "int64", "torch wants int64 indices")
     if n.reduction == "none":
         return f"{n.x}.scatter({n.axis}, {n.y}, {n.z})"
-    return f"{n.x}.scatter_reduce({n.axis}, {n.y}, {n.z}, {_TORCH_REDUCTIONS[n.reduction]!r})"
+    reduction, own = repr(_TORCH_REDUCTIONS[n.reduction]), None if n.include_self else False
+    return invoke(f"{n.x}.scatter_reduce", n.axis, n.y, n.z, reduction, include_self=own)
 
 
 combines(
     "scatter_elements",
     infer=_infer_scatter_elements,
-    reference=lambda x, indices, updates, axis, reduction: scatter(
-        x, element_positions(indices, axis), updates, reduction
-    ),
+    reference=_scatter_elements,
     defined=_scatter_elements_is_defined,
     propose=_propose_scatter_elements,
-    defaults={"axis": 0, "reduction": "none"},
+    defaults={"axis": 0, "reduction": "none", "include_self": 1},
     onnx=_onnx("ScatterElements"),
     torch=[
         natural(1, _torch_scatter),
         natural(
             1,
             only(
-                lambda n: n.reduction == "add" and n.types[1].dtype == "int64",
+                lambda n: n.reduction == "add" and n.include_self and n.types[1].dtype == "int64",
                 "{x}.scatter_add({axis}, {y}, {z})",
             ),
         ),

@@ -44,6 +44,9 @@ class Site(Protocol):
     def value(self, index: int) -> Array | None:
         """An operand's value, if it is a constant."""
 
+    def values(self, index: int) -> Sequence[Array]:
+        """An operand under each binding, for refusing a node. Only sizes and indices stay what they are."""
+
     def scalar(self, index: int) -> str:
         """An operand as a Python number; it must be a constant of rank 0."""
 

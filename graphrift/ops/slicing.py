@@ -130,8 +130,13 @@ def _tf_slice(n: Site) -> str:
     return f"tf.slice({n.x}, {begin}, {[len(windows[axis]) if axis in windows else -1 for axis in axes]})"
 
 
+def _onnx_axes(n: Site) -> Ints:
+    axes: Ints = n.axes if n.opset >= 11 else axes_in(n.axes, n.out[0].rank)
+    return axes
+
+
 def _onnx_slice(n: Site, dtype: str) -> str:
-    lists = (n.starts, n.ends, n.axes, n.steps)
+    lists = (n.starts, n.ends, n.axes and _onnx_axes(n), n.steps)
     require(dtype == "int64" or all(-_FAR - 1 <= bound <= _FAR for bound in (*n.starts, *n.ends)), "no int32")
     return n.call("Slice", n.x, *("" if values is None else n.literal(values, dtype) for values in lists))
 
@@ -181,7 +186,10 @@ moves(
     defaults={"axis": 0},
     ranks=ranks_from(1),
     alias=Alias.VIEW,
-    onnx=lambda n: n.call("Gather", n.x, n.literal(n.index), axis=n.given.get("axis")),
+    onnx=only(
+        lambda n: n.opset >= 11 or n.index >= 0,
+        lambda n: n.call("Gather", n.x, n.literal(n.index), axis=n.given.get("axis")),
+    ),
     torch=[_python_select, "{x}.select({axis}, {index})"],
     tf=_python_select,
 )
@@ -195,7 +203,7 @@ def _infer_flip(x: TensorType, axes: Ints) -> TensorType:
 def _onnx_flip(n: Site) -> str:
     require(0 not in n.out[0].shape, "an empty axis has no last element to start from")
     count = len(n.axes)
-    return n.call("Slice", n.x, *map(n.literal, ([-1] * count, [FIRST] * count, n.axes, [-1] * count)))
+    return n.call("Slice", n.x, *map(n.literal, ([-1] * count, [FIRST] * count, _onnx_axes(n), [-1] * count)))
 
 
 moves(
@@ -230,7 +238,7 @@ def _onnx_roll(n: Site) -> str:
     require(len(n.axes) == 1 and size, "one axis is cut and joined")
     cut = -n.shifts[0] % size
     halves = (
-        n.let(n.call("Slice", n.x, *map(n.literal, ([start], [end], n.axes))))
+        n.let(n.call("Slice", n.x, *map(n.literal, ([start], [end], _onnx_axes(n)))))
         for start, end in ((cut, LAST), (0, cut))
     )
     return n.call("Concat", *halves, axis=n.axes[0])

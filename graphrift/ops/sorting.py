@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from graphrift.ir.types import ALL, NUMBERS, Array, TensorType, require, size_of
+from graphrift.ir.types import ALL, BOOL, NUMBERS, Array, TensorType, require, size_of
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, sometimes, unless_default
 from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axis_in, clearly_apart, ranks_from, same_dtype, same_shape, with_dim
@@ -80,7 +80,7 @@ orders(
 
 def _infer_top_k(x: TensorType, k: int, axis: int, largest: int) -> list[TensorType]:
     dim = _infer_sort(x, axis, largest).shape[axis]
-    require(k > 0 and (not isinstance(dim, int) or k <= dim), "the axis has fewer than k elements")
+    require(k >= 0 and (not isinstance(dim, int) or k <= dim), "the axis has fewer than k elements")
     values = x.shaped(with_dim(x.shape, axis, k))
     return [values, values.typed("int64")]
 
@@ -92,10 +92,16 @@ def _top_k(x: Array, k: int, axis: int, largest: int) -> tuple[Array, Array]:
 
 def _propose_top_k(g: Proposer, x: Value) -> Proposal:
     axis = g.axis(x.rank) if g.draw.chance(0.5) else -1
-    k = g.draw.integer(1, x.least(axis))
+    k = 0 if g.draw.chance(0.03) else g.draw.integer(1, x.least(axis))
     return proposal(
         x, k=k, axis=unless_default(g, axis, -1), largest=unless_default(g, int(g.draw.chance(0.7)), 1)
     )
+
+
+def _onnx_top_k(n: Site) -> str:
+    require(n.k, "TopK takes at least one element")
+    largest = None if n.largest and n.opset < 11 else n.given.get("largest")
+    return n.call("TopK", n.x, n.literal([n.k]), axis=n.given.get("axis"), largest=largest)
 
 
 def _tf_top_k(n: Site) -> str:
@@ -113,9 +119,7 @@ orders(
     defined=lambda x, k, axis, largest: k <= x.shape[axis] and _no_ties(x, axis, largest, k + 1),
     propose=_propose_top_k,
     defaults={"axis": -1, "largest": 1},
-    onnx=lambda n: n.call(
-        "TopK", n.x, n.literal([n.k]), axis=n.given.get("axis"), largest=n.given.get("largest")
-    ),
+    onnx=_onnx_top_k,
     torch=lambda n: f"torch.topk({n.x}, {n.k}, {n.axis}, {bool(n.largest)})",
     tf=_tf_top_k,
 )
@@ -200,6 +204,7 @@ finds(
     dtypes=NUMBERS,
     infer=_infer_unique,
     reference=np.unique,
+    also={"onnx": BOOL, "torch": BOOL},
     defined=lambda x: clearly_apart(np.unique(x)[1:], np.unique(x)[:-1]),
     onnx="Unique",
     torch="torch.unique({x})",

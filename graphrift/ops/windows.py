@@ -1,4 +1,4 @@
-"""The geometry of sliding windows, for convolution and pooling. Tensors are NCHW, or NCW."""
+"""The geometry of sliding windows, for convolution and pooling. Channels come first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from graphrift.ir.types import Array, Dim, Shape, require, size_of
 from graphrift.ops.proposer import Proposer, Value
 from graphrift.ops.site import Site
 
-RANKS = (4, 3)
+RANKS = (4, 3, 4, 3, 5)
 DEFAULTS = {"strides": None, "pads": None, "dilations": None, "auto_pad": "NOTSET"}
 
 
@@ -47,7 +47,6 @@ class Window:
         require(window.auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "auto_pad is unknown")
         explicit = attrs.get("pads") is not None or window.ceil_mode
         require(window.auto_pad == "NOTSET" or not explicit, "auto_pad decides the padding alone")
-        require(not (window.same and window.dilated), "SAME padding of a dilated kernel is not portable")
         return window
 
     @property
@@ -82,8 +81,13 @@ class Window:
         room, stride = size + before + after - self.span(axis), self.strides[axis]
         require(room >= 0, "the kernel is larger than the input")
         steps = -(-room // stride) if self.ceil_mode else room // stride
-        require(not self.ceil_mode or steps * stride < size + before, "opsets disagree on the last window")
-        return steps + 1
+        return steps + 1 - (self.ceil_mode and steps * stride >= size + before)
+
+    def drops_one(self, shape: Sequence[int]) -> bool:
+        """Whether `ceil_mode` would add a window that starts past the image, which is left out."""
+        rooms = [size + sum(self.padding(i, size)) - self.span(i) for i, size in enumerate(shape[2:])]
+        counts = [-(-room // stride) + 1 for room, stride in zip(rooms, self.strides)]
+        return self.ceil_mode and tuple(counts) != self.result(tuple(shape))
 
     def result(self, shape: Shape) -> Shape:
         """The spatial dimensions of the result."""
@@ -134,7 +138,7 @@ def propose_window(g: Proposer, x: Value, *, pooling: bool) -> tuple[list[int], 
         ] * 2
     elif way == "uneven":
         attrs["pads"] = [g.draw.integer(0, k - 1 if pooling else 2) for k in kernel * 2]
-    if way != "auto" and g.draw.chance(0.25):
+    if g.draw.chance(0.25) and not (way == "auto" and pooling):
         dilations = zip(each((2, 2, 1)), kernel, axes)
         attrs["dilations"] = [d if (k - 1) * d < x.least(axis) else 1 for d, k, axis in dilations]
     return kernel, attrs
@@ -150,6 +154,7 @@ def channels_first(x: str, rank: int) -> str:
 
 def tf_padded(n: Site, window: Window) -> tuple[str, str]:
     """The first operand with its channels last and any explicit zeros around it, and the padding to ask for."""
+    require(window.rank < 3, "volumes have other functions")
     x = n.let(channels_last(n.x, window.rank + 2))
     if window.auto_pad == "SAME_UPPER":
         return x, "SAME"

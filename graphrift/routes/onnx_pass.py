@@ -38,7 +38,7 @@ def pass_route(name: str, system: str, summary: str, *stages: Stage) -> Route:
     def everything() -> tuple[Stage, ...]:
         return _remember(), *stages, _compare(), ort.checked(system), ort.feed_remaining(), *ort.UNOPTIMIZED
 
-    return ort.onnx_route(name, system, summary, lambda options: everything())
+    return ort.onnx_route(name, system, summary, lambda options: everything(), opsets=ort.OPSETS)
 
 
 LINEAR_TO_CONV = (files("graphrift.routes.rewrites") / "linear_to_conv.py").read_text(encoding="utf-8")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 PACKAGES = ("onnx", "onnxruntime")
 OPSETS = (18, 18, 17, 17, 13, 14, 15, 16, 18, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28)
+# Old files are still about. A user's pass may have been written without them in mind, so it gets none.
+WITH_OLD_OPSETS = (*OPSETS, 9, 10, 11, 11, 12)
 OPTIONS = {"level": ("ALL", "ALL", "ALL", "EXTENDED", "BASIC"), "prepacking": (True, True, True, False)}
 
 MISSING_KERNEL = (
@@ -131,7 +133,7 @@ def onnx_route(
     name: str, system: str, summary: str, stages: Stages, packages: tuple[str, ...] = (), **fields: Any
 ) -> Route:
     """A route that starts from an ONNX model, and is held against ONNX Runtime without optimization."""
-    fields = {"extra": "onnx", "opsets": OPSETS, "timeout": 10, **fields}
+    fields = {"extra": "onnx", "opsets": WITH_OLD_OPSETS, "timeout": 10, **fields}
     return Route(
         name,
         "onnx",

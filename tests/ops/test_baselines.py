@@ -26,6 +26,7 @@ ROUTES = {"onnx": BUILT_IN["ort"], "torch": BUILT_IN["aot-eager"], "tf": BUILT_I
 CASES = int(os.environ.get("GRAPHRIFT_OPERATOR_CASES", "2"))
 
 # Where a framework's own kernel is wrong: "dialect operator dtype" = "reason", with * for any dtype.
+# The second opinion must then agree with the reference.
 EXCEPTIONS = {
     key: reason
     for path in Path(__file__).parent.glob("*exceptions.toml")
@@ -58,7 +59,7 @@ def test_operator_agrees_with_the_baseline(workers, dialect, op):
     route = ROUTES[dialect]
     passed = Counter()
     for spelling in range(len(op.spellings[dialect])):
-        for dtype in op.dtypes:
+        for dtype in op.dtypes_in(dialect):
             excepted = any(f"{dialect} {op.name} {name}" in EXCEPTIONS for name in (dtype, "*"))
             for case in cases(dialect, op, dtype, spelling, CASES * (4 if dtype == op.dtypes[0] else 1)):
                 if dialect == "onnx":
@@ -71,8 +72,9 @@ def test_operator_agrees_with_the_baseline(workers, dialect, op):
                     second = run_baseline(workers, trial, reference, route.second_opinion)
                     passed[spelling] += second.outcome == "passed"
                 passed[spelling] += verdict.outcome == "passed"
-                allowed = ("passed", "unsupported", "inconclusive", *(("failed",) if excepted else ()))
-                assert verdict.outcome in allowed, (
+                if verdict.outcome == "failed" and excepted:
+                    verdict = run_baseline(workers, trial, reference, route.second_opinion)
+                assert verdict.outcome in ("passed", "unsupported", "inconclusive"), (
                     f"{verdict.message}\n{case.program().source}\n{case.feeds}\n{verdict.mismatch}"
                 )
         assert passed[spelling], f"spelling {spelling} never ran"
@@ -82,5 +84,5 @@ def test_every_exception_names_an_operator_and_gives_a_reason():
     for key, reason in EXCEPTIONS.items():
         dialect, name, dtype = key.split()
         (op,) = (op for op in operators(dialect) if op.name == name)
-        assert dtype in (*op.dtypes, "*")
+        assert dtype in (*op.dtypes_in(dialect), "*")
         assert len(reason) > 20

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from graphrift.emit.program import Program
-from graphrift.emit.torch_source import dynamic_axes
+from graphrift.emit.program import Program, dynamic_axes
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reports.repro import repro_files

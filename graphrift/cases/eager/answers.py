@@ -41,7 +41,7 @@ def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -
                 for name, array in graph.constants.items()
                 if engine.array(run.final[name]).tobytes() != array.tobytes()
             )
-            values |= {"/work": run.work, "/written": list(changed) if graph.dialect == "torch" else []}
+            values |= {"/work": run.work, "/written": list(changed)}
         rows.append(to_row(values))
     return rows
 

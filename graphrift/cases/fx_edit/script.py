@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from graphrift.cases.fx_edit.calls import tuple_of
 from graphrift.cases.fx_edit.edits import Edit, naming
 from graphrift.cases.fx_edit.sketch import Sketch
-from graphrift.emit.program import Program, Step
+from graphrift.emit.program import Program, Step, dynamic_axes
 from graphrift.emit.sources import definition
-from graphrift.emit.torch_source import dynamic_axes
 from graphrift.emit.writer import indented
 
 if TYPE_CHECKING:
