@@ -14,6 +14,7 @@ from graphrift.cases.eager.case import EagerCase, Rows
 from graphrift.cases.eager.graph import DTYPES, Graph
 from graphrift.ir.types import Invalid, TensorType, require
 from graphrift.loaders import eager_inputs
+from graphrift.loaders.fixed_draws import with_fixed_draws
 from graphrift.loaders.further_inputs import with_hard_values
 from graphrift.loaders.inputs import made_note, read_feeds, require_shape
 from graphrift.loaders.loading import FileError, Loaded, Part, Request
@@ -26,6 +27,7 @@ LIGHT_WORK = 4_000_000
 """A model of fixed shapes gets more than one feed only if it is lighter than this."""
 WORK_A_SECOND = 20_000_000
 BYTES_A_SECOND = 100_000_000
+_DTYPES = {"torch": (*DTYPES, "bfloat16"), "tf": DTYPES}
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,12 @@ class Model:
         return {own: feed[name] for own, name in zip(self.graph.inputs, self.types, strict=True)}
 
 
-def given_feeds(request: Request, types: Mapping[str, TensorType]) -> Sequence[Feed] | None:
+def given_feeds(request: Request, model: Model) -> Sequence[Feed] | None:
     """Also checks the inputs' types, and `--shape` against them."""
+    types, dtypes = model.types, _DTYPES[model.graph.dialect]
     for name, type_ in types.items():
-        if type_.dtype not in DTYPES:
-            takes = ", ".join(DTYPES)
+        if type_.dtype not in dtypes:
+            takes = ", ".join(dtypes)
             raise FileError(request.path, f"the input {name!r} is {type_.dtype}; graphrift feeds {takes}")
     for name, shape in request.shapes.items():
         if name not in types:
@@ -56,7 +59,7 @@ def given_feeds(request: Request, types: Mapping[str, TensorType]) -> Sequence[F
 
 
 def loaded(request: Request, model: Model, workers: Workers) -> Loaded:
-    given = given_feeds(request, model.types)
+    given = given_feeds(request, model)
     try:
         if given is None:
             feeds, rows = _made(request, model, workers)
@@ -66,7 +69,9 @@ def loaded(request: Request, model: Model, workers: Workers) -> Loaded:
             feeds, rows = [feed for feed, _ in found], [rows[0] for _, rows in found]
         if not _outputs(model.graph, rows):
             advice = "name an inner value with --output"
-            raise FileError(request.path, f"computes no output of {', '.join(DTYPES)}; {advice}")
+            raise FileError(
+                request.path, f"computes no output of {', '.join(_DTYPES[model.graph.dialect])}; {advice}"
+            )
         case = _case(model.graph, feeds, rows, workers)
     except limits.TooLarge as error:
         raise FileError(request.path, f"is too large: {error}") from error
@@ -77,8 +82,10 @@ def loaded(request: Request, model: Model, workers: Workers) -> Loaded:
         raise FileError(request.path, f"does not run on {where}: {error}") from error
     weights = sum(array.nbytes for array in case.graph.constants.values())
     seconds = sum(row["/work"] for row in rows) / WORK_A_SECOND + weights / BYTES_A_SECOND
-    hard = [] if given else with_hard_values(case, request.seed, seconds)
-    return Loaded(case, seconds, None, [Part(case), *hard], bool(given), made_note(model.types, given or ()))
+    fixed = with_fixed_draws(case)
+    hard = [] if given else with_hard_values(fixed or case, request.seed, seconds)
+    parts = [Part(fixed or case), *hard, *[Part(case, repeats=True)] * bool(fixed)]
+    return Loaded(case, seconds, None, parts, bool(given), made_note(model.types, given or ()))
 
 
 def on_feeds(graph: Graph, feeds: Sequence[Feed], workers: Workers) -> EagerCase:

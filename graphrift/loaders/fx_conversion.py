@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from graphrift.cases.eager import kinds, source
+from graphrift.cases.eager import higher_order, kinds, source
 from graphrift.cases.eager.graph import ITEM, Graph, Names, Node, map_leaves
 from graphrift.fxtext import Annotation, Argument, Call, FxGraph, FxNode, Ref, Symbol
 from graphrift.fxtext.graph import references
@@ -30,7 +30,6 @@ _GRAD_MODE = ("torch._C._set_grad_enabled", "torch._C._log_api_usage_once")
 _AUTOCAST = ("torch.amp.autocast_mode._enter_autocast", "torch.amp.autocast_mode._exit_autocast")
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 _HALVES = ("bfloat16", "float16")
-_HIGHER_ORDER = "torch.ops.higher_order."
 # Operators that only call their subgraph: its place among their arguments, and that of its first operand.
 _WRAPPERS = {
     "wrap_with_set_grad_enabled": (1, 2),
@@ -101,6 +100,7 @@ class _Converter:
         self.cut: list[Argument] = []
         """The operands of the nodes that were cut out."""
         self._several: set[Argument] = set()
+        self._numbers: set[Argument] = set()
         self._complex: set[Argument] = set()
         self._dtypes: dict[Argument, str] = {}
 
@@ -158,6 +158,8 @@ class _Converter:
         return scope[fx.output.name] if fx.output else ()
 
     def _note_dtype(self, node: FxNode, value: Argument) -> None:
+        if isinstance(value, Ref) and node.annotation and node.annotation.symbol:
+            self._numbers.add(value)
         if isinstance(value, Ref) and (type_ := tensor_type(node.annotation)):
             if "float" in type_.dtype:
                 self._dtypes[value] = type_.dtype
@@ -221,8 +223,8 @@ class _Converter:
             return None
         if target == "torch.Size" and args:
             return args[0]
-        body, first = _WRAPPERS.get(target.removeprefix(_HIGHER_ORDER), (0, 0))
-        if target.startswith(_HIGHER_ORDER) and 0 < first <= len(args):
+        body, first = _WRAPPERS.get(target.removeprefix(higher_order.PREFIX), (0, 0))
+        if target.startswith(higher_order.PREFIX) and 0 < first <= len(args):
             inner = _subgraph(fx, args[body])
             require(len(inner.inputs) == len(args) - first, "a subgraph gets the wrong number of operands")
             return self.run(inner, dict(zip(inner.inputs, args[first:])))
@@ -237,9 +239,13 @@ class _Converter:
                 op = ITEM
             case "getattr", (whole, "values" | "indices" as part):
                 op, args = ITEM, (whole, int(part == "indices"))
-            case "cond", (test, then, otherwise, operands):
-                args = (test, self._body(fx, then), self._body(fx, otherwise), operands)
+            case "cond", (_, _, _, tuple() | list() as operands) if any(
+                isinstance(x, int) or x in self._numbers for x in operands
+            ):
+                op = f"{higher_order.PREFIX}cond"  # torch.cond takes no sizes.
         require(self.allowed(op), f"the operator {target!a} is not among those that graphrift allows")
+        if op == "cond" or op.startswith(higher_order.PREFIX):
+            args = map_leaves(args, lambda leaf: self._body(fx, leaf) if _is_subgraph(leaf) else leaf)
         node = self._autocast(Node(name, op, args, kwargs), type_.dtype if type_ else "")
         return self._add(name, op, node.args, node.kwargs)
 
@@ -253,9 +259,15 @@ class _Converter:
         inner, converter = _subgraph(fx, reference), _Converter(self.names, self.bodies, self.allowed)
         inputs = [self.names.fresh(name) for name in inner.inputs]
         returned = converter.run(inner, dict(zip(inner.inputs, map(Ref, inputs))))
-        body = Graph("torch", dict.fromkeys(inputs, ()), converter.nodes, ())
-        self.bodies[name := self.names.fresh(inner.name)] = replace(body, outputs=list(references(returned)))
+        body = Graph("torch", dict.fromkeys(inputs, ()), converter.nodes, (), bare=isinstance(returned, Ref))
+        # Dynamo fails on a global that has the name which it is about to give a subgraph itself.
+        name = self.names.fresh(inner.name if "graph" in inner.name else f"{inner.name}_graph")
+        self.bodies[name] = replace(body, outputs=list(references(returned)))
         return Symbol(name)
+
+
+def _is_subgraph(leaf: Argument) -> bool:
+    return isinstance(leaf, Symbol) and leaf.path.startswith("self.")
 
 
 def _subgraph(fx: FxGraph, reference: Argument) -> FxGraph:

@@ -19,8 +19,9 @@ from graphrift.runner.workers import Workers
 
 
 def survey(request: Request) -> None:
-    types = _model(request).types
-    if given_feeds(request, types) is None:
+    model = _model(request)
+    types = model.types
+    if given_feeds(request, model) is None:
         try:
             eager_inputs.require_small(types, eager_inputs.plans(types, request.shapes, {}, "torch")[0])
         except limits.TooLarge as error:

@@ -1,6 +1,7 @@
 """Loads an ONNX file as a case whose inputs and answers unoptimized ONNX Runtime has seen."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
@@ -66,8 +67,13 @@ def load(request: Request, workers: Workers) -> Loaded:
     notes = [f"onnx.checker refuses it, though ONNX Runtime loads it: {text}" for text in complaints]
     notes += [*changes, *made_note(types, feeds)]
     seconds = case.trace.work / WORK_A_SECOND + model.ByteSize() / BYTES_A_SECOND
-    hard = [] if feeds else with_hard_values(case, request.seed, seconds)
-    return Loaded(case, seconds, dispute, [Part(case), *hard], bool(feeds), notes)
+    parts = [Part(case)]
+    with suppress(Invalid):
+        # Built anew it may lose its flaws, and with them every tool's excuse for turning it down.
+        if flaws and len((clean := case.edited(case.parts)).flaws) < len(flaws):
+            parts.append(Part(clean, repeats=True))
+    parts += [] if feeds else with_hard_values(parts[-1].case, request.seed, seconds)
+    return Loaded(case, seconds, dispute, parts, bool(feeds), notes)
 
 
 def _model(request: Request) -> Read:

@@ -1,14 +1,16 @@
 """Opens a .pt2 file. Only workers import this. torch unpickles parts of the file, which can run code."""
 
+import importlib
 import logging
+import re
+import zipfile
 from typing import Any
 
 import torch
 from torch.utils import _pytree
 
 from graphrift.cases import limits
-from graphrift.cases.eager import torch_engine
-from graphrift.cases.eager.graph import DTYPES
+from graphrift.cases.eager import source, torch_engine
 from graphrift.ir.types import Invalid, require
 
 LARGEST_SIZE = 1 << 31
@@ -48,13 +50,27 @@ def _load(path: str) -> Any:
     logger = logging.getLogger("torch.export")
     logger.addFilter(records.append)  # type: ignore[arg-type]
     try:
+        _register_operators(path)
         with open(path, "rb") as file:
             return torch.export.load(file)
     except Exception as error:
         cause = next((record.exc_info[1] for record in records if record.exc_info), error)
+        if custom := re.search(r"failed to resolve (torch\.ops\.[\w.]+\w)", str(cause)):
+            advice = "check a Python file that defines it, with `model` and `inputs()`"
+            raise Invalid(
+                f"calls the custom operator {custom[1]}, which it does not hold; {advice}"
+            ) from None
         raise Invalid(f"torch {torch.__version__} cannot load it: {cause}") from None
     finally:
         logger.removeFilter(records.append)  # type: ignore[arg-type]
+
+
+def _register_operators(path: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        text = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".json"))
+    for namespace, line in source.LIBRARIES.items():
+        if f'"torch.ops.{namespace}.'.encode() in text:
+            importlib.import_module(line.removeprefix("import "))
 
 
 def _text(program: Any) -> str:
@@ -74,8 +90,8 @@ def _array(tensor: Any, what: str) -> Any:
     require(isinstance(tensor, torch.Tensor) and not tensor.is_meta, f"{what} is not a tensor with values")
     dtype = torch_engine.dtype(tensor)
     require(
-        dtype in (*DTYPES, "complex64", "complex128"),
-        f"{what} is {dtype}; graphrift takes {', '.join(DTYPES)}",
+        dtype in (*torch_engine.DTYPES, "complex64", "complex128"),
+        f"{what} is {dtype}; graphrift takes {', '.join(torch_engine.DTYPES)}",
     )
     limits.require_within(tensor.numel() * tensor.element_size(), limits.TENSOR_BYTES, what)
     return torch_engine.array(tensor).copy()

@@ -17,6 +17,7 @@ from graphrift.loaders import script_text
 from graphrift.loaders.captured import MOST_GRAPHS, from_answer
 from graphrift.loaders.eager_loading import on_feeds
 from graphrift.loaders.eager_workers import require_framework
+from graphrift.loaders.fixed_draws import with_fixed_draws
 from graphrift.loaders.loading import FileError, Loaded, Part, Request
 from graphrift.numerics.standard import Standard
 from graphrift.oracles.eager import ANSWERERS, rows
@@ -172,6 +173,7 @@ def _graphs(
             if (identity := _identity(forward)) in seen:
                 continue
             seen.add(identity)
+            forward = with_fixed_draws(forward) or forward
             yield Part(forward, captured.options)
             floats = gradients.float_arguments(forward.graph, forward.feeds[0])
             if trained := [name for name in captured.trained if name in floats]:

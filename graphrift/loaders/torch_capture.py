@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from graphrift.cases.eager import source, torch_engine
-from graphrift.cases.eager.graph import DTYPES, Graph, Node, map_leaves
+from graphrift.cases.eager.graph import Graph, Node, map_leaves
 from graphrift.cases.script.questions import run_softly
 from graphrift.cases.script.torch_harness import TorchWatcher, torch_compile
 from graphrift.fxtext import FxTextError, Ref, parse_fx_text
@@ -101,7 +101,11 @@ def _array(value: Any) -> Any:
     def converted(leaf: Any) -> Any:
         if leaf is None or isinstance(leaf, int | float):
             return leaf
-        if torch.is_tensor(leaf) and torch_engine.dtype(leaf) in (*DTYPES, "complex64", "complex128"):
+        if torch.is_tensor(leaf) and torch_engine.dtype(leaf) in (
+            *torch_engine.DTYPES,
+            "complex64",
+            "complex128",
+        ):
             with contextlib.suppress(RuntimeError, TypeError):
                 return np.array(torch_engine.array(leaf), order="C")
         raise Invalid(f"a graph cannot be given this {type(leaf).__name__}")

@@ -81,8 +81,10 @@ class Graph:
     outputs: Sequence[str]
     constants: Mapping[str, Array] = field(default_factory=dict)
     bodies: Mapping[str, Graph] = field(default_factory=dict)
-    """The branches of torch.cond, at any depth. An argument names one as a `Symbol`."""
+    """The subgraphs of higher-order operators, at any depth. An argument names one as a `Symbol`."""
     regions: Mapping[str, Region] = field(default_factory=dict)
+    bare: bool = False
+    """A body that returns its one output as it is, and not in a tuple."""
 
     def bodies_of(self, node: Node) -> Iterator[str]:
         """Innermost first."""
@@ -159,6 +161,7 @@ def _to_json(graph: Graph) -> dict[str, Any]:
         "outputs": graph.outputs,
         "bodies": {name: _to_json(body) for name, body in graph.bodies.items()},
         "regions": graph.regions,
+        **({"bare": True} if graph.bare else {}),
     }
 
 
@@ -177,7 +180,9 @@ def _from_json(form: Mapping[str, Any]) -> Graph:
     ]
     bodies = {name: _from_json(body) for name, body in form["bodies"].items()}
     regions = {name: Region(*region) for name, region in form["regions"].items()}
-    return Graph(form["dialect"], form["inputs"], nodes, form["outputs"], {}, bodies, regions)
+    return Graph(
+        form["dialect"], form["inputs"], nodes, form["outputs"], {}, bodies, regions, bool(form.get("bare"))
+    )
 
 
 def _encode(argument: Argument) -> Any:

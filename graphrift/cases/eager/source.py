@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphrift.cases.case import Feed
-from graphrift.cases.eager import kinds, torch_calls
+from graphrift.cases.eager import higher_order, kinds, torch_calls
 from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, RESERVED, Graph, Node, pack
 from graphrift.emit.literals import numpy_array
 from graphrift.emit.program import Program
@@ -26,6 +26,15 @@ _NAMESPACES = (
     *("torch.fft", "Tensor", "operator", "math"),
 )
 _ATEN = re.compile(r"torch\.ops\.(aten|prims)\.\w+(\.\w+)?", re.ASCII)
+LIBRARIES = {
+    **dict.fromkeys(("quantized", "mkldnn", "onednn"), "import torch"),
+    "quantized_decomposed": "import torch.ao.quantization.fx._decomposed",
+    "torchvision": "import torchvision",
+    "torchaudio": "import torchaudio",
+    "torchao": "import torchao",
+}
+"""The namespaces of custom operators that a graph may call, and what registers each."""
+_CUSTOM = re.compile(rf"torch\.ops\.({'|'.join(LIBRARIES)})\.\w+(\.\w+)?", re.ASCII)
 _TF_OP = re.compile(r"tf\.raw_ops\.[A-Z]\w*", re.ASCII)
 _REACHES_OUT = re.compile(
     r"(?i)file|print|save|restore|py_?func|debug|summary|dataset|reader|send|recv|checkpoint|immutableconst"
@@ -72,13 +81,15 @@ def is_listed(op: str) -> bool:
     namespace, _, name = op.rpartition(".")
     known = _ATEN.fullmatch(op) or (namespace in _NAMESPACES and re.fullmatch(r"\w+", name, re.ASCII))
     listed = kinds.is_listed(op) or kinds.own_name(op).removesuffix("_") in torch_calls.NAMES
-    return op in (ITEM, "getattr", "cond", GRADIENT) or (bool(known) and listed)
+    return op in (ITEM, "getattr", "cond", GRADIENT, *higher_order.FUNCTIONS) or (bool(known) and listed)
 
 
 def is_allowed(op: str) -> bool:
     """A saved model may call any of its framework's operators that only computes."""
     computes = not _REACHES_OUT.search(op)
-    return is_listed(op) or (computes and bool(_ATEN.fullmatch(op) or _TF_OP.fullmatch(op)))
+    return is_listed(op) or (
+        computes and bool(_ATEN.fullmatch(op) or _CUSTOM.fullmatch(op) or _TF_OP.fullmatch(op))
+    )
 
 
 def identifier(name: str) -> str:
@@ -110,6 +121,7 @@ def expression(graph: Graph, node: Node, spellings: Mapping[str, str] | None = N
     if op.startswith(METHOD) or op == ITEM:
         require(on_value and op != ITEM, f"{name} must be called on a tensor")
         return f"{args[0]}.{name}({', '.join([*args[1:], *keywords])})"
+    op = higher_order.FUNCTIONS.get(op, op)
     return f"{identifier(op) if op in graph.regions else op}({', '.join([*args, *keywords])})"
 
 
@@ -160,8 +172,10 @@ def definitions(graph: Graph) -> Program:
     imports = ["import torch" if graph.dialect == "torch" else "import tensorflow as tf"]
     called = {op.partition(".")[0] for op in ops if op.rpartition(".")[2] not in (*_INFIX, "getitem")}
     imports += [f"import {module}" for module in ("math", "operator") if module in called]
+    imports += sorted({LIBRARIES[found[1]] for found in map(_CUSTOM.fullmatch, ops) if found} - {*imports})
     imports += ["from torch import cond"] if "cond" in ops else []
     parts, files = [_GRADIENTS] * (GRADIENT in ops), {}
+    parts += [text for name, text in higher_order.DEFINITIONS.items() if higher_order.PREFIX + name in ops]
     for name in dict.fromkeys(name for node in graph.nodes for name in graph.bodies_of(node)):
         body = graph.bodies[name]
         parts.append("\n".join(_function(graph, identifier(name), _names(list(body.inputs)), body, {})))
@@ -216,9 +230,8 @@ def _function(
 ) -> list[str]:
     lines = [f"{identifier(node.name)} = {expression(graph, node, spellings)}" for node in body.nodes]
     outputs: list[Argument] = [Ref(output) for output in body.outputs]
-    lines.append(
-        f"return {literal(graph, tuple(outputs) if graph.dialect == 'torch' else outputs, spellings)}"
-    )
+    returned = outputs[0] if body.bare else tuple(outputs) if graph.dialect == "torch" else outputs
+    lines.append(f"return {literal(graph, returned, spellings)}")
     return [f"def {name}({', '.join(parameters)}):", *_indented(lines)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from graphrift.cases.eager import graph, kinds
+from graphrift.cases.eager import graph, higher_order, kinds
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.graph import map_leaves
 from graphrift.ir.types import NUMPY, Array
@@ -14,9 +14,13 @@ from graphrift.ir.types import NUMPY, Array
 # Another interpreter may lack ml_dtypes, which gives NumPy its bfloat16.
 DTYPES: Sequence[str] = (*graph.DTYPES, "bfloat16") if NUMPY["bfloat16"].name == "bfloat16" else graph.DTYPES
 
-# torch.cond itself goes through Dynamo.
+# The public calls go through Dynamo.
 OVERRIDES: Mapping[str, Any] = {
-    "cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands)
+    "cond": lambda test, then, otherwise, operands: (then if test else otherwise)(*operands),
+    **{
+        function: getattr(torch.ops.higher_order, op.removeprefix(higher_order.PREFIX))
+        for op, function in higher_order.FUNCTIONS.items()
+    },
 }
 
 _SCATTER_PARAMETERS = {

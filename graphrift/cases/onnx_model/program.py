@@ -38,9 +38,9 @@ def with_flaws(program: Program, kinds: Sequence[str]) -> Program:
     """A tool may turn down a model for its flaws, and what it makes may have them too."""
     _, imports, definitions = standalone(check_beyond)
     source = "\n\n".join(filter(None, [program.source, definitions, f"FLAWS = {list(kinds)!a}"]))
-    refusals = [re.escape(max(kind.split("  "), key=len)) for kind in kinds]
-    # Each tool has its own words for an operator that it does not know.
-    refusals += [found[1] for kind in kinds if (found := re.match(r"No Op registered for (\w+)", kind))]
+    # Each tool has its own words for a flaw. It names an operator that it does not know, though.
+    unknown = [re.match(r"No Op registered for (\w+)", kind) for kind in kinds]
+    refusals = [found[1] if found else "" for found in unknown]
     return replace(program, imports=(*program.imports, *imports), source=source, refusals=tuple(refusals))
 
 
