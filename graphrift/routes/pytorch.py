@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     import torch
 
 IMPORTS = ("import torch",)
-INTERNALS = "from graphrift.routes import torch_internals"
 
 MISSING_KERNEL = (r"not implemented for '", r"^NotImplementedError")
 DATA_DEPENDENT = (
@@ -143,7 +142,7 @@ def _module(exported: Any) -> None:
     module = exported.module()
 
 
-RESET, EXPORT, ADMITTED, DECOMPOSE = _reset(), export(), _admitted(), _decompose(off=(), some=False)
+RESET, EXPORT, ADMITTED = _reset(), export(), _admitted()
 BASELINE = Baseline("eager PyTorch", (_forget(), call("model", refusals=MISSING_KERNEL)))
 OPTIONS = {"strict": (False, False, False, True)}
 

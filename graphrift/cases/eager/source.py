@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import higher_order, kinds, torch_calls
 from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, RESERVED, Graph, Node, pack
 from graphrift.emit.literals import numpy_array
-from graphrift.emit.program import Program
+from graphrift.emit.program import Program, dynamic_axes
 from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.ir.types import NUMPY, Array, Invalid, is_float, require
 
@@ -169,7 +169,7 @@ def literal(graph: Graph, argument: Argument, spellings: Mapping[str, str]) -> s
 def definitions(graph: Graph) -> Program:
     """The imports, bodies and regions that the nodes need."""
     ops = {op for node in graph.nodes for op in (node.op, *graph.inner_ops(node))}
-    imports = ["import torch" if graph.dialect == "torch" else "import tensorflow as tf"]
+    imports = [_FORMS[graph.dialect].imports]
     called = {op.partition(".")[0] for op in ops if op.rpartition(".")[2] not in (*_INFIX, "getitem")}
     imports += [f"import {module}" for module in ("math", "operator") if module in called]
     imports += sorted({LIBRARIES[found[1]] for found in map(_CUSTOM.fullmatch, ops) if found} - {*imports})
@@ -199,14 +199,14 @@ def program(graph: Graph, feed: Feed, results: Iterable[Any] = ()) -> Program:
         for name, array in constants.items()
     }
     weights = f'WEIGHTS = dict(np.load(HERE / "{WEIGHTS}"))' if stored else ""
-    torch = graph.dialect == "torch"
-    lines = _module(graph, arrays, feed) if torch else _tf_function(graph, arrays, feed)
+    form = _FORMS[graph.dialect]
+    lines = form.write(graph, arrays, feed)
     narrow = (
         _AS_TENSOR if any(map(_is_bfloat16, feed.values())) else BFLOAT16 * any(map(_is_bfloat16, results))
     )
     source = "\n\n".join(filter(None, [narrow, weights, shared.source, "\n".join(lines)]))
     files = {**shared.files, **({WEIGHTS: pack(stored)} if stored else {})}
-    return Program(shared.imports, source, "Model()" if torch else "forward", files)
+    return Program(shared.imports, source, form.model, files)
 
 
 def _is_bfloat16(value: Any) -> bool:
@@ -230,7 +230,7 @@ def _function(
 ) -> list[str]:
     lines = [f"{identifier(node.name)} = {expression(graph, node, spellings)}" for node in body.nodes]
     outputs: list[Argument] = [Ref(output) for output in body.outputs]
-    returned = outputs[0] if body.bare else tuple(outputs) if graph.dialect == "torch" else outputs
+    returned = outputs[0] if body.bare else _FORMS[graph.dialect].results(outputs)
     lines.append(f"return {literal(graph, returned, spellings)}")
     return [f"def {name}({', '.join(parameters)}):", *_indented(lines)]
 
@@ -249,8 +249,7 @@ def _module(graph: Graph, arrays: Mapping[str, str], feed: Feed) -> list[str]:
         "",
         "def arguments(feed):",
         *_indented(_arguments(graph, feed, list(outside.values()), list(passed))),
-        "",
-        f"DYNAMIC = {[list(map(int, axes)) for axes in passed.values()]}",
+        *dynamic_axes([list(map(int, axes)) for axes in passed.values()]),
     ]
 
 
@@ -294,3 +293,16 @@ def _tf_function(graph: Graph, arrays: Mapping[str, str], feed: Feed) -> list[st
         specs.append(f"tf.TensorSpec({sizes}, tf.{feed[name].dtype.name}, {name!r})")
     constants = _indented([f"{name} = tf.constant({text})" for name, text in arrays.items()])
     return [header, *constants, *statements, "", f"SIGNATURE = [{', '.join(specs)}]"]
+
+
+class _Form(NamedTuple):
+    imports: str
+    write: Callable[[Graph, Mapping[str, str], Feed], list[str]]
+    model: str
+    results: Callable[[list[Argument]], Argument]
+
+
+_FORMS = {
+    "torch": _Form("import torch", _module, "Model()", tuple),
+    "tf": _Form("import tensorflow as tf", _tf_function, "forward", list),
+}
