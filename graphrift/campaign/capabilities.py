@@ -27,7 +27,7 @@ from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
 from graphrift.generators.builder import Target, kernels, operators
 from graphrift.generators.single import single_operator
-from graphrift.ir.types import ALL, Invalid
+from graphrift.ir.types import Invalid
 from graphrift.ops import REGISTRY, Op
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import run_stages
@@ -81,14 +81,6 @@ def record_route_refusals(route: Route, examined: Collection[tuple[str, str]], r
         earlier = _load(path).get("refused", frozenset())
         _remembered[path] = table = {"refused": earlier.difference(examined) | refused}
         _save(path, table)
-
-
-@cache
-def lacking(route: Route) -> Pairs:
-    """What lies outside the route's profile."""
-    names, dtypes = route.profile.operators or REGISTRY, route.profile.dtypes or ALL
-    pairs = ((op.name, dtype) for op in REGISTRY.values() for dtype in op.dtypes_in(route.dialect))
-    return frozenset((name, dtype) for name, dtype in pairs if name not in names or dtype not in dtypes)
 
 
 def uses(case: Case, pairs: Pairs) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import EllipsisType
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from graphrift.fxtext.annotation import Annotation
+if TYPE_CHECKING:  # Workers import this module, and not the parser.
+    from graphrift.fxtext.annotation import Annotation
 
 # FX's own `Node.op` values, and "value" for an assignment that computes nothing (`a = b`, `size = [2, n]`).
 Kind: TypeAlias = Literal[

@@ -15,10 +15,7 @@ from graphrift.cases import limits
 from graphrift.cases.eager.graph import Graph
 from graphrift.ir.types import Array, Invalid, require
 from graphrift.loaders import tf_conversion
-from graphrift.loaders.formats import HEAD_BYTES, is_graph_def_text
 from graphrift.loaders.output_names import no_such_value
-from graphrift.loaders.pastes import unfenced
-from graphrift.text import as_text
 
 DEFAULT_SIGNATURE = "serving_default"
 MOST_CANDIDATES = 20
@@ -33,7 +30,7 @@ class Frozen(NamedTuple):
     """A signature's tensors, by their keys."""
 
 
-def contents(path: str, outputs: Sequence[str], ranks: Mapping[str, int]) -> dict[str, Any]:
+def contents(path: str, text: str | None, outputs: Sequence[str], ranks: Mapping[str, int]) -> dict[str, Any]:
     """The graph's stored form, and the `types` of its inputs. `ranks` stands in for those that it lacks."""
     if Path(path).is_dir():
         signatures = _signatures(path)
@@ -41,7 +38,7 @@ def contents(path: str, outputs: Sequence[str], ranks: Mapping[str, int]) -> dic
         frozen = _frozen(signatures[chosen[0]])
         outputs = [name for name in outputs if name != chosen[0]] or list(frozen.outputs)
     else:
-        frozen = Frozen(_graph_def(Path(path)), {}, {})
+        frozen = Frozen(_graph_def(Path(path), text), {}, {})
     graph_def = frozen.graph_def
     tensors = [frozen.outputs.get(name, name) for name in outputs] or _own_outputs(graph_def)
     nodes = {node.name: node for node in graph_def.node}
@@ -78,12 +75,11 @@ def graph_of(function: Any, arrays: Sequence[Array]) -> Graph:
     )
 
 
-def _graph_def(path: Path) -> Any:
+def _graph_def(path: Path, text: str | None) -> Any:
+    """`text` is the file's, if it is in text form."""
     data = path.read_bytes()
-    start = unfenced(as_text(data[:HEAD_BYTES]), is_graph_def_text)
     try:
-        if is_graph_def_text(start) or path.suffix == ".pbtxt":
-            text = unfenced(as_text(data), is_graph_def_text)
+        if text is not None:
             graph_def = text_format.Parse(text, tf.compat.v1.GraphDef())
         else:
             graph_def = tf.compat.v1.GraphDef.FromString(data)
@@ -193,13 +189,13 @@ def _types(placeholders: Mapping[str, Any], ranks: Mapping[str, int]) -> dict[st
     }
 
 
-def listings(path: str) -> dict[str, Any]:
+def listings(path: str, text: str | None) -> dict[str, Any]:
     """A GraphDef need not be valid. A SavedModel's signatures are listed as they are after freezing."""
     if Path(path).is_dir():
         signatures = sorted(_signatures(path).items(), key=lambda entry: entry[0] != DEFAULT_SIGNATURE)
         frozen = {name: _frozen(signature) for name, signature in signatures}
     else:
-        frozen = {"main": Frozen(_graph_def(Path(path)), {}, {})}
+        frozen = {"main": Frozen(_graph_def(Path(path), text), {}, {})}
     graphs = []
     for title, (graph_def, _, outputs) in frozen.items():
         names = list(map(_node_name, outputs.values())) or _sinks(graph_def)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from graphrift.cases.case import Results
+from graphrift.cases.case import Case
 from graphrift.emit.program import Program
 from graphrift.emit.rewrites import PYTHON
 from graphrift.numerics.standard import LENIENT, ORDINARY, Standard
@@ -30,7 +30,7 @@ def run_together(workers: Workers, trials: Sequence[Trial]) -> list[Reply]:
     """Trials of one route, in one exchange with its worker. Each reply is still to be judged."""
     route = trials[0].route
     tasks = [
-        _task(trial, prepared(trial.program, route.stages(trial.options)), fill_for(trial.case.expected()))
+        _task(trial, prepared(trial.program, route.stages(trial.options)), fill_for(trial.case))
         for trial in trials
     ]
     return workers.within(route.environment).run_all(route.process, tasks, route.timeout)
@@ -57,7 +57,7 @@ def observe(
     *,
     fresh: bool = False,
     samples: int = SAMPLES,
-    fill: Callable[[Results], int | None] = fill_for,
+    fill: Callable[[Case], int | None] = fill_for,
     reply: Reply | None = None,
 ) -> Verdict:
     """The route against the reference, except on special values that the baseline gets wrong too.
@@ -67,7 +67,7 @@ def observe(
     route = trial.route
     stages = prepared(trial.program, route.stages(trial.options))
     fresh = fresh or (route.switches_need_restart and bool(trial.options.get(OFF)))
-    reply = reply or _run(workers, trial, stages, fill(reference.expected), fresh=fresh)
+    reply = reply or _run(workers, trial, stages, fill(trial.case), fresh=fresh)
     if (
         (failure := reply.failure)
         and failure.stage is not None
@@ -159,7 +159,7 @@ def _task(trial: Trial, stages: Sequence[Stage], fill: int | None) -> Task:
 
 def _run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Reply:
     # The route's own fill, or the baseline's unwritten output would count against a route that runs on it.
-    return _run(workers, trial, baseline.stages, fill_for(reference.expected))
+    return _run(workers, trial, baseline.stages, fill_for(trial.case))
 
 
 def run_baseline(workers: Workers, trial: Trial, reference: Reference, baseline: Baseline) -> Verdict:

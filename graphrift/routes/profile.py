@@ -65,9 +65,6 @@ class Profile:
         """Whether some graphs lie outside it."""
         return self.operators is not None or self.dtypes is not None
 
-    def refuses(self, error: str) -> bool:
-        return any(re.search(pattern, error, re.DOTALL) for pattern in self.unsupported)
-
     def under(self, other: "Profile") -> "Profile":
         """With what `other` says in place of what this says. Refusals add up."""
         said = {

@@ -147,6 +147,12 @@ def arrays(result: Any, ty: relax.Type) -> list[Array]:
     return [np.array(result, str(getattr(ty, "dtype", "int64")))]  # A scalar or a shape.
 
 
+@stage("run", "tvm", bookkeeping=True)
+def _empty_pool() -> None:
+    """The pool would hand out what earlier cases left, in place of fresh memory."""
+    tvm.get_global_func("vm.builtin.memory_manager.clear")()
+
+
 @stage("run", "tvm", kind=TvmStage, refusals=KERNEL_REFUSALS)
 def _run(mod: tvm.IRModule, executable: tvm.runtime.Executable, feeds: Feeds, *, inputs: list[Array]) -> None:
     vm = relax.VirtualMachine(executable, tvm.cpu())
@@ -167,6 +173,7 @@ def _backend(options: Options, inputs: str, layout: Sequence[str] = _CHANNELS_LA
         *([_transform(passes=passes, off=off)] if names else []),
         _build(**chosen, off=off),
         _loadable(),
+        _empty_pool(),
         _run(inputs=Variable(inputs)),
     )
 

@@ -22,11 +22,11 @@ def with_heap(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     reference = Reference(trial.case)
 
     def shown(byte: int | None) -> tuple[object, ...]:
-        seen = observe(workers, trial, reference, fresh=True, fill=lambda expected: byte)
+        seen = observe(workers, trial, reference, fresh=True, fill=lambda case: byte)
         actual = seen.mismatch.actual if seen.mismatch else None
         return seen.outcome, seen.symptom, None if actual is None else actual.tobytes()
 
-    own = fill_for(reference.expected)
+    own = fill_for(trial.case)
     first = shown(own)
     # The last run rules out a result that is simply different every time.
     if all(shown(byte) == first for byte in (LOUD[0] if own == ZERO else ZERO, None)) or shown(own) != first:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphrift.campaign.capabilities import lacking
 from graphrift.emit.program import Program
 from graphrift.generators.builder import Builder, Target
+from graphrift.ops import REGISTRY
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial
@@ -229,7 +229,7 @@ def test_tflite_reports_the_fused_operators_that_the_converter_left(workers, bod
 
 
 def test_tflite_lacks_only_operators_and_dtypes_that_exist():
-    assert {name for pair in lacking(BUILT_IN["tflite"]) for name in pair} >= tflite.LACKS
+    assert REGISTRY.keys() >= tflite.LACKS
 
 
 def test_the_flatbuffer_has_the_inputs_in_order(workers):

@@ -11,6 +11,7 @@ from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.routes import BUILT_IN
 from graphrift.strategies import graphs
 from graphrift.triage.blame import smallest_cure
 from graphrift.triage.diagnosis import Diagnosis
@@ -55,7 +56,7 @@ def test_reduction_keeps_validity_and_the_failure(case):
         onnx.checker.check_model(onnx.parser.parse_model(OnnxWriter.text(trial.case.graph)), full_check=True)
         return failed if any(node.op == guilty for node in trial.case.graph.nodes) else Verdict("passed")
 
-    reduction = Reduction(Trial(None, case), failed, planted_judge, float("inf"))
+    reduction = Reduction(Trial(BUILT_IN["ort"], case), failed, planted_judge, float("inf"))
     reduction.run()
     assert reduction.finished
     assert [node.op for node in reduction.trial.case.graph.nodes if node.op != "cast"] == [guilty]
