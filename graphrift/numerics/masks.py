@@ -202,22 +202,31 @@ def _integers(
         if "function" in traits:
             yield y < 0
     if "large" not in promises and traits.isdisjoint(ERRORLESS):
-        yield any(
-            value.is_integer and value.peak > 2**24 for value in data
-        )  # Some kernels go through floats.
+        # Some kernels go through floats.
+        yield any(value.is_integer and value.peak > 2**24 for value in data)
     plain = "rounds" in traits and "divides" not in traits and limits.bits >= 32
     promised = "wrap-unsigned" if limits.min == 0 else "wrap-int32" if plain else "wrap"
     if "shifts" in traits and promises.isdisjoint(("wrap", promised)):
         yield limits.min < 0 and (data[0].data < 0) | (result < 0) | (data[0].peak >= 2 ** (limits.bits // 2))
     # A mean divides what has wrapped, and a power may go through floats.
     elif "wraps" in traits and (promises.isdisjoint(("wrap", promised)) or traits & {"function", "averages"}):
-        numbers = len(operands) if traits & {"elementwise", "joins"} else 1
+        yield _overflowing(op, operands, outside)
 
-        def as_float(index: int, value: Value) -> Any:
-            like = value.is_integer and (index < numbers or (index > 1 and "indexes" in traits))
-            return value.data.astype(np.float64) if like else value.data
 
-        yield tried_on(op, list(map(as_float, range(len(operands)), operands)), outside, True)
+def _overflowing(op: Operator, operands: Sequence[Value], outside: Callable[[Array], Any]) -> Any:
+    """By the same operator on floats. Frameworks put the indices first, second or third."""
+    places = range(len(operands))
+    kept: list[Sequence[int]] = [() if op.traits & {"elementwise", "joins"} else places[1:]]
+    if "indexes" in op.traits:
+        kept = [[place] for place in (1, 0, 2)]
+    for integers in kept:
+        arrays = [
+            value.data.astype(np.float64) if value.is_integer and place not in integers else value.data
+            for place, value in enumerate(operands)
+        ]
+        if (mask := tried_on(op, arrays, outside, None)) is not None:
+            return mask
+    return True
 
 
 def tried_on(op: Operator, arrays: Sequence[Any], then: Callable[[Array], Any], otherwise: Any) -> Any:

@@ -103,6 +103,15 @@ def test_what_nobody_promises_is_masked_and_the_rest_compared(build, values, rig
     assert not accepts(case, wrong)
 
 
+def test_an_integer_scatter_is_open_only_where_it_overflows():
+    g = Builder(SeededChoices(0), Target("tf"), symbolic=False, style={})
+    updates = g.feeding([np.int32([1, 2, 3])], "int32", (3,))
+    case = g.finish(g.scatter_nd_zeros(g.constant([[0], [0], [1]], "int64"), updates, shape=[2]))
+    case = case.with_feeds([{updates.name: np.int32([2**30, 2**30, 3])}])
+    unwrapped = Standard(frozenset(["large"]))
+    assert accepts(case, [0, 3], unwrapped) and not accepts(case, [0, 4], unwrapped)
+
+
 def test_a_write_opens_only_what_it_reaches():
     def build(g, x, y):
         copy = g.clone(x)
