@@ -86,8 +86,9 @@ class Sample:
         written = self.scope.get((target, 0), UNKNOWN) if target else UNKNOWN
         if written.is_tensor:
             results = self._written(target, written, results)
+            self.trees.setdefault(node.name, written.source)
         for place, value in enumerate(results or ()):
-            if value.is_tensor and not np.shares_memory(value.data, self.machine.engine.array(value.source)):
+            if value.is_tensor and not np.may_share_memory(value.data, self.machine.engine.array(value.source)):
                 tensor = self.machine.engine.refilled(value.source, value.data, False)
                 value = replace(value, data=self.machine.engine.array(tensor), source=tensor)
             self.scope[node.name, place] = value
