@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.campaign.aim import reaching
-from graphrift.campaign.batch import Made
+from graphrift.campaign.batch import Made, Note
 from graphrift.campaign.canary import usable_opsets
 from graphrift.campaign.capabilities import Pairs, baseline_refusals, route_refusals, uses
 from graphrift.campaign.feedback import traits
@@ -39,6 +39,7 @@ TRACE_EVERY = 16
 UNSTEERED_SHARE = 0.03
 """Of the cases, those that ignore what is known to be refused, in case that knowledge is wrong."""
 STEERED_ATTEMPTS = 60
+LEAKY = 2
 FORWARD_ONLY = ("fullgraph", "freezing")
 """A backward pass starts outside the compiled graph, and freezing switches gradients off."""
 AVOIDED_SHARE = 0.15
@@ -134,7 +135,7 @@ class FuzzCases:
         )
         origin = {"seed": self.seed, "generator": name, "index": item, "command": command}
         trace = (trace or name in self.unexplored) and not variant
-        return Made(Trial(route, case, options), origin, trace, members)
+        return Made(Trial(route, case, options), origin, trace, members, notes=_leaks(route, workers))
 
     @cached_property
     def _all_weights(self) -> Array:
@@ -151,8 +152,17 @@ class FuzzCases:
         return likely and not SeededChoices(self.seed, *item, "repeat").chance(AVOIDED_SHARE)
 
 
+def _leaks(route: Route, workers: Workers) -> list[Note]:
+    """No single case is to blame, so it is no finding. Most frameworks grow too, by their caches."""
+    if route.external and workers.outgrown[route.process] >= LEAKY:
+        return [Note(f"the workers of {route.name} keep growing and are replaced: it may leak memory")]
+    return []
+
+
 def hard_calls(route: Route) -> int:
     """As many as cost little beside the compile."""
+    if route.profile.recompiles:
+        return 1
     return 2 if route.cost < CHEAP else min(24, 8 + round(8 * route.cost))
 
 

@@ -21,6 +21,7 @@ from graphrift.errors import UsageError
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.routes import ort
 from graphrift.routes.environment import Environment
+from graphrift.routes.profile import Profile
 from graphrift.routes.route import LAST_WORDS, Route
 from graphrift.routes.stages import Feeds, stage
 
@@ -120,6 +121,7 @@ def command_route(command: Command, environment: Environment) -> Route:
         f"your command {shlex.join(command.words)}",
         lambda options: stages,
         opsets=(DEFAULT_OPSET,),
+        profile=Profile(recompiles=True),
         cost=0.1,
         timeout=30.0,
         obstacle=lambda environment: obstacle,

@@ -42,6 +42,8 @@ class Profile:
     beyond: float = 0.0
     """The share of a campaign's cases that ignore `operators` and `dtypes`, for a compiler that takes the
     rest now and then."""
+    recompiles: bool = False
+    """It compiles anew for each set of inputs."""
     promise: Promise | None = None
     """None is all special values."""
     strict: bool = False
