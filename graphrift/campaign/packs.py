@@ -8,11 +8,11 @@ from typing import NamedTuple
 from graphrift.campaign.batch import CaseResult
 from graphrift.cases.case import Case
 from graphrift.generators.packing import packed
-from graphrift.ir.types import Array
-from graphrift.oracles.compare import Comparison, Reference
-from graphrift.oracles.judge import ONLY_TYPES, THOROUGH_SAMPLES, judge, run_stages
+from graphrift.oracles.compare import Reference
+from graphrift.oracles.judge import THOROUGH_SAMPLES, judge, observe, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes import BUILT_IN
+from graphrift.runner.messages import Reply
 from graphrift.runner.workers import Workers
 
 _TELLING_FIRST = ("failed", "disputed", "harness_error", "passed", "inconclusive", "unsupported")
@@ -28,60 +28,73 @@ class Part(NamedTuple):
 def split(workers: Workers, trial: Trial, members: Sequence[Case], deadline: float) -> Iterator[Part]:
     """One compile for all the members that are right, and one more for each of the others."""
     if len(members) == 1:
-        yield Part(trial, judge(workers, trial), 1)
+        yield _alone(workers, trial)
+        return
+    if time.monotonic() > deadline:
+        yield Part(trial, Verdict("inconclusive", "the time ran out while a pack was split"), 0)
         return
     reply = run_stages(workers, trial, trial.route.stages(trial.options))
-    if reply.failure:
-        groups = _suspects_apart(workers, trial, members)
+    if not reply.failure:
+        verdicts = list(_observed(workers, trial, members, reply))
+        wrong = [member for member, verdict in zip(members, verdicts) if verdict.outcome == "failed"]
+        if right := [verdict for verdict in verdicts if verdict.outcome == "passed"]:
+            yield Part(trial, right[0], len(right))
+        elif not wrong:
+            yield Part(trial, verdicts[0], 0)
+        parts: Iterable[Part] = (_alone(workers, replace(trial, case=member)) for member in wrong)
+    elif groups := _apart_upstream(workers, trial, members):
+        parts = (part for group in groups for part in split(workers, _of(trial, group), group, deadline))
     else:
-        comparisons = list(_compared(members, reply.results))
-        groups = [[member] for member, each in zip(members, comparisons) if each.mismatch]
-        if right := [
-            member for member, each in zip(members, comparisons) if each.compared and not each.mismatch
-        ]:
-            yield Part(trial, Verdict("passed", fired=reply.fired), len(right))
-        elif not groups:
-            yield Part(trial, Verdict("inconclusive", ONLY_TYPES), 0)
-    unexplained = 1 if reply.failure else len(groups)
-    for group in groups:
-        if time.monotonic() > deadline:
-            yield Part(trial, Verdict("inconclusive", "the time ran out while a pack was split"), 0)
-            return
-        if len(group) == 1:
-            parts: Iterable[Part] = [_alone(workers, replace(trial, case=group[0]))]
-        else:
-            parts = split(workers, replace(trial, case=packed(group)), group, deadline)
-        for part in parts:
-            unexplained -= part.verdict.outcome != "passed"
-            yield part
+        parts = _halves(workers, trial, members, deadline)
+    unexplained = 1 if reply.failure else len(wrong)
+    for part in parts:
+        unexplained -= part.verdict.outcome != "passed"
+        yield part
     if unexplained > 0:  # It takes several graphs together.
         yield Part(trial, judge(workers, trial), 0)
 
 
-def _compared(members: Sequence[Case], results: Sequence[Sequence[Array]]) -> Iterator[Comparison]:
-    """Each member against its own part of the results."""
+def _of(trial: Trial, members: Sequence[Case]) -> Trial:
+    return replace(trial, case=packed(members))
+
+
+def _observed(workers: Workers, trial: Trial, members: Sequence[Case], reply: Reply) -> Iterator[Verdict]:
+    """Each member on its own part of the results."""
     output, feed = 0, sum(len(member.output_names()) for member in members)
     for member in members:
         outputs, inputs = len(member.output_names()), len(member.feeds[0])
-        rows = [[*row[output : output + outputs], *row[feed : feed + inputs]] for row in results]
-        yield Reference(member).compare(rows[: len(member.feeds)], THOROUGH_SAMPLES)
+        rows = [[*row[output : output + outputs], *row[feed : feed + inputs]] for row in reply.results]
+        own = replace(reply, results=rows[: len(member.feeds)])
+        yield observe(
+            workers, replace(trial, case=member), Reference(member), samples=THOROUGH_SAMPLES, reply=own
+        )
         output, feed = output + outputs, feed + inputs
 
 
-def _suspects_apart(workers: Workers, trial: Trial, members: Sequence[Case]) -> list[list[Case]]:
-    """The members that raise one step upstream, where that is cheap to see, and the rest. Or else halves."""
-    rest = list(members)
-    if upstream := BUILT_IN.get(trial.route.builds_on or ""):
-        options = {name: value for name, value in trial.options.items() if name in upstream.options}
-        stages = upstream.stages(options)
-        rest = [
-            case
-            for case in members
-            if not run_stages(workers, Trial(upstream, case, options), stages).failure
-        ]
-    if len(rest) == len(members):
-        return [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
-    return [group for group in (*([case] for case in members if case not in rest), rest) if group]
+def _apart_upstream(workers: Workers, trial: Trial, members: Sequence[Case]) -> list[list[Case]]:
+    """Each member that raises one step upstream, where that is cheap to see, and the rest; or nothing."""
+    if (upstream := BUILT_IN.get(trial.route.builds_on or "")) is None:
+        return []
+    upstream = replace(upstream, environment=trial.route.environment)
+    options = {name: value for name, value in trial.options.items() if name in upstream.options}
+
+    def raises(case: Case) -> bool:
+        return bool(run_stages(workers, Trial(upstream, case, options), upstream.stages(options)).failure)
+
+    suspects = list(filter(raises, members)) if raises(trial.case) else []
+    rest = [case for case in members if case not in suspects]
+    return [*([case] for case in suspects), *[rest] * bool(rest)] if suspects else []
+
+
+def _halves(workers: Workers, trial: Trial, members: Sequence[Case], deadline: float) -> Iterator[Part]:
+    """For members that raise together. If one half is right, the other need not be seen to raise."""
+    first, second = members[: len(members) // 2], members[len(members) // 2 :]
+    right = True
+    for part in split(workers, _of(trial, first), first, deadline):
+        right = right and part.verdict.failure is None
+        yield part
+    further = _halves if right and len(second) > 1 else split
+    yield from further(workers, _of(trial, second), second, deadline)
 
 
 def _alone(workers: Workers, trial: Trial) -> Part:

@@ -34,7 +34,15 @@ OPTIONS: Mapping[str, Sequence[Any]] = {**KEYWORDS, PYTHON: ([],)}
 
 # What Dynamo has traced, a backend must compile. PyTorch tracks a guard on data that fails there as a bug.
 _IN_BACKEND = r"(?:.*\nraised again as )?(?:InductorError|LoweringException|BackendCompilerFailed): "
-_REFUSALS = (rf"^(?!{_IN_BACKEND}).*?(?:{DATA_DEPENDENT})", MISUSED, r"^FailOnRecompileLimitHit")
+_REFUSALS = (
+    rf"^(?!{_IN_BACKEND}).*?(?:{DATA_DEPENDENT})",
+    MISUSED,
+    r"^FailOnRecompileLimitHit",
+    # A backward pass is traced ahead of time, so this comes at once, where eager waits for `backward()`.
+    r"derivative for \S+ is not implemented",
+    # PyTorch's note on numerical accuracy lets torch.linalg raise or not, for inputs that are not finite.
+    r"linalg\.\w+: (?:\(Batch element \d+\): )?The algorithm failed to converge",
+)
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ INDUCTOR_OPTIONS = {
 }
 
 # With fullgraph, a member that Dynamo cannot trace makes the pack split, and sends no neighbour to eager.
-PACKING = Packing(graphs=32, nodes=80, sizes=(1, 2, 2, 3, 3, 5), share=0.6, options={"fullgraph": True})
+PACKING = Packing(graphs=16, nodes=48, sizes=(1, 2, 2, 3, 3, 5), share=0.6, options={"fullgraph": True})
 
 
 def _settings(options: Options) -> dict[str, Any]:

@@ -99,6 +99,15 @@ def test_wrong_members_are_told_by_their_outputs_and_only_they_run_again(parts, 
     assert workers.tasks_run - before == 5  # The pack, and two members with a baseline each.
 
 
+def test_a_member_is_held_to_what_its_route_promises_of_special_values(workers, planted):
+    stages = (*planted["planted-none"].stages({}), Stage("run", "planted", "results[1][1][:] = 0"))
+    route = replace(BUILT_IN["ort"], stages=lambda _: stages)
+    neg, tanh = members("neg", "tanh")
+    tanh = tanh.with_feeds([*tanh.feeds, dict.fromkeys(tanh.feeds[0], np.full((3, 3), 1e-12, "float32"))])
+    found = split(workers, Trial(route, packed([neg, tanh])), [neg, tanh], float("inf"))
+    assert next(found).graphs == 1
+
+
 def test_a_member_that_is_wrong_only_in_company_fails_the_pack(parts):
     assert parts(SPOIL.format("op == 'Sin' and 'Neg' in ops"), "neg", "sin") == [
         ("neg sin", "passed", 1),
@@ -110,7 +119,8 @@ def test_a_member_that_is_wrong_only_in_company_fails_the_pack(parts):
 def test_a_failure_that_needs_two_members_is_the_packs_own(parts):
     assert parts("assert not {'Neg', 'Cos'} <= set(ops)", "neg", "sin", "abs", "cos") == [
         ("neg sin", "passed", 2),
-        ("abs cos", "passed", 2),
+        ("abs", "passed", 1),
+        ("cos", "passed", 1),
         ("neg sin abs cos", "failed", 0),
     ]
 

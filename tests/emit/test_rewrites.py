@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
+import ml_dtypes
+import numpy as np
 import pytest
 
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import Graph, Node
 from graphrift.emit.rewrites import PYTHON, REWRITES, kinds, rewritten
+from graphrift.fxtext.graph import Ref
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.python_around import with_python
@@ -135,3 +140,10 @@ def test_whether_a_reshape_copies_is_left_open(verdict):
 
     code = "def wrong(compiled): return lambda x: [y.clone() for y in compiled(x)]"
     assert verdict(code, reshaped, "aliases").outcome == "passed"
+
+
+def test_a_model_that_returns_bfloat16_still_can(workers):
+    graph = Graph("torch", {"x": []}, [Node("y", "torch.neg", (Ref("x"),))], ["y"])
+    feeds = [{"x": np.ones(3, ml_dtypes.bfloat16)}]
+    case = EagerCase(graph, feeds, [{"x": feeds[0]["x"], "y": -feeds[0]["x"]}])
+    assert judge(workers, Trial(ROUTE, case, {PYTHON: ["aliases", "factory"]})).outcome == "passed"

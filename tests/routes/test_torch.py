@@ -147,6 +147,7 @@ BRANCH = "return (x + 1 if x.sum() > 0 else x,)"
         ("fx", "t = torch.zeros(4)\nt.add_(x)\nreturn (t * 2,)", {}, "made a constant"),
         ("export", BRANCH, {}, "data-dependent"),
         ("aot-eager", BRANCH, {"fullgraph": True}, "Data-dependent"),
+        ("aot-eager", "return (x // 2,)", {"arguments": "x.requires_grad_(),"}, "derivative for"),
         ("aot-eager", "return (x,)", {}, "compiled no graph"),
         ("torch-onnx", "return (torch.histogram(x, 2)[0],)", {}, "histogram"),
         ("torch-onnx", "x.add_(1)\nreturn (y * 2,)", {"arguments": "x[:2], x[2:]"}, "shares memory"),

@@ -56,10 +56,10 @@ def imported(file, inputs, outputs):
     whole = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph_def, name=""), [])
     return whole.prune(inputs, outputs)'''
 
-BFLOAT16 = "import ml_dtypes  # It gives NumPy a bfloat16."
+BFLOAT16 = "import ml_dtypes"
 """In the source of a model that takes or returns that dtype, which is how stages know."""
 _AS_TENSOR = f"""\
-{BFLOAT16}
+{BFLOAT16}  # It gives NumPy a bfloat16.
 
 def _as_tensor(array):
     if array.dtype != ml_dtypes.bfloat16:

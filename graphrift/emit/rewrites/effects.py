@@ -59,5 +59,6 @@ def enclosed(script: Script, site: Site) -> None:
     public = ", ".join(name for name in _READ_BY_ROUTES if name in names)
     factory, call = parsed(f"def make(): return {public}\n{public} = make()")
     assert isinstance(factory, ast.FunctionDef)
-    factory.body[:0] = map(Cells().visit, script.body)
-    script.body = [factory, call]
+    imports = [each for each in script.body if isinstance(each, ast.Import)]
+    factory.body[:0] = [Cells().visit(each) for each in script.body if each not in imports]
+    script.body = [*imports, factory, call]
