@@ -97,16 +97,12 @@ class GraphEditor:
         return self
 
     def as_input(self, name: str) -> "GraphEditor":
-        """Feed in the value that `name` had."""
+        """Feed in what was a constant."""
         dtype, shape = self.types[name]
-        arrays = self.values[name]
-        dims = [
-            self._symbol([array.shape[axis] for array in arrays]) if dim is None else dim
-            for axis, dim in enumerate(shape)
-        ]
+        arrays = [self.constants[name]] * len(self.feeds)
         if dtype != "bfloat16":
-            return self.set_input(name, arrays, dims, dtype)
-        return self.feed_through_cast(name, arrays, dims)
+            return self.set_input(name, arrays, shape, dtype)
+        return self.feed_through_cast(name, arrays, shape)
 
     def feed_through_cast(self, name: str, arrays: Sequence[Array], shape: Sequence[Dim]) -> "GraphEditor":
         """bfloat16 cannot enter a graph."""
@@ -116,12 +112,9 @@ class GraphEditor:
         return self.set_input(wide, arrays, shape, "float32")
 
     def as_constant(self, name: str) -> "GraphEditor":
-        first, *rest = [feed[name] for feed in self.feeds] if name in self.feeds[0] else self.values[name]
+        first, *rest = self.leaf(name)
         require(all(np.array_equal(first, other) for other in rest), "the value differs between feeds")
         return self.set_constant(name, first)
-
-    def _symbol(self, sizes: list[int]) -> Dim:
-        return sizes[0] if len(set(sizes)) == 1 else "D" + "_".join(map(str, sizes))
 
     def expose(self, names: Iterable[str]) -> "GraphEditor":
         """Make exactly these values the outputs, through a cast where the dtype cannot leave a graph."""
