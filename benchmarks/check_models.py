@@ -3,9 +3,11 @@
     python benchmarks/check_models.py buried [--nodes 240 --nodes 2400]
     python benchmarks/check_models.py clean [MODEL.onnx ...] [--route R ...]
     python benchmarks/check_models.py faulty MODEL.onnx
+    python benchmarks/check_models.py large MODEL.onnx
 
 Without a model, `clean` runs the light_*.onnx networks of the onnx wheel. `faulty` needs a transformer with
-Erf in it, such as onnx/model.onnx of Xenova/all-MiniLM-L6-v2. The exit status is 1 if a result is wrong.
+Erf in it, such as onnx/model.onnx of Xenova/all-MiniLM-L6-v2. `large` makes its first output 50% too large,
+and holds peak memory against that of a tiny model in the same run. The exit status is 1 if a result is wrong.
 """
 
 import argparse
@@ -30,7 +32,24 @@ def fold(model):
         if node.op_type == "Erf" and (before := producers.get(node.input[0])) and before.op_type == "Div":
             node.input[0] = before.input[0]
     return model
+
+
+def enlarge(model):
+    """Makes the first output half as large again."""
+    from onnx import TensorProto, helper
+
+    output = model.graph.output[0].name
+    for node in model.graph.node:
+        for names in (node.input, node.output):
+            names[:] = ["right" if name == output else name for name in names]
+    model.graph.initializer.append(helper.make_tensor("factor", TensorProto.FLOAT, [], [1.5]))
+    model.graph.node.append(helper.make_node("Mul", ["right", "factor"], [output]))
+    return model
 '''
+TINY = '<ir_version: 8, opset_import: ["" : 17]> tiny (float[2] x) => (float[2] y) { y = Exp(x) }'
+MOST_GROWTH = 6
+"""Of peak memory, in multiples of the weights."""
+MOST_CPU_SECONDS = 120
 
 
 class Measured(NamedTuple):
@@ -38,6 +57,8 @@ class Measured(NamedTuple):
     findings: list[dict[str, Any]]
     undecided: int
     """Cases that neither passed nor failed."""
+    cpu_seconds: float
+    peak_bytes: int
 
 
 def buried(nodes: int) -> str:
@@ -83,25 +104,35 @@ def measure(label: str, scratch: Path, *arguments: str | Path) -> Measured:
             f"in {finding['compiles']} compiles, {size:,} bytes"
         )
     sys.stdout.flush()
-    return Measured(process.returncode, findings, cases - passed - failed)
+    return Measured(process.returncode, findings, cases - passed - failed, cpu, peak)
 
 
 def reduced_to(result: Measured, nodes: int) -> bool:
     return result.status == 1 and len(result.findings) == 1 and result.findings[0]["nodes"] <= nodes
 
 
+def large(path: Path, scratch: Path, faulty: str) -> bool:
+    (tiny := scratch / "tiny.onnxtxt").write_text(TINY)
+    floor, result = (measure(model.name, scratch, model, faulty) for model in (tiny, path))
+    weights = sum(tensor.ByteSize() for tensor in onnx.load(path).graph.initializer)
+    growth = (result.peak_bytes - floor.peak_bytes) / weights
+    print(f"peak memory grew by {growth:.1f} times the {weights / 1e6:,.0f} MB of weights")
+    return reduced_to(result, 3) and growth <= MOST_GROWTH and result.cpu_seconds <= MOST_CPU_SECONDS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("buried", "clean", "faulty"))
+    parser.add_argument("what", choices=("buried", "clean", "faulty", "large"))
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--nodes", type=int, action="append")
     parser.add_argument("--route", action="append")
     options = parser.parse_args()
-    if options.what == "faulty" and not options.models:
-        parser.error("faulty needs a model")
+    if options.what in ("faulty", "large") and not options.models:
+        parser.error(f"{options.what} needs a model")
     right = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        (source := scratch / "faulty.py").write_text(FAULTY_PASS)
         if options.what == "buried":
             for nodes in options.nodes or (240, 2400):
                 (path := scratch / "buried.onnxtxt").write_text(buried(nodes))
@@ -110,9 +141,10 @@ def main() -> int:
             light = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/light_*.onnx"))
             routes = [f"--route={name}" for name in options.route or ("ort", "onnxoptimizer")]
             for path in options.models or light:
-                right.append(measure(path.name, scratch, path, *routes) == (0, [], 0))
+                right.append(measure(path.name, scratch, path, *routes)[:3] == (0, [], 0))
+        elif options.what == "large":
+            right += [large(path, scratch, f"--onnx-pass={source}:enlarge") for path in options.models]
         else:
-            (source := scratch / "faulty.py").write_text(FAULTY_PASS)
             for path in options.models:
                 right.append(reduced_to(measure(path.name, scratch, path, f"--onnx-pass={source}:fold"), 5))
     return int(not right or not all(right))

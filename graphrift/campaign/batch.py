@@ -19,6 +19,7 @@ class Note(NamedTuple):
 
     text: str
     is_error: bool = False
+    is_warning: bool = True
 
 
 class Made(NamedTuple):

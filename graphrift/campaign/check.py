@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from graphrift.campaign.batch import Batch, BatchResult, Made, Note
 from graphrift.campaign.fixed import FixedSchedule
+from graphrift.campaign.proof import prove
 from graphrift.errors import UsageError
 from graphrift.ir.types import Dialect
 from graphrift.loaders.formats import identify
@@ -34,6 +35,8 @@ class Item(NamedTuple):
     """Among those of the file that fit the route."""
     failed: bool = False
     """An earlier part has."""
+    proof: bool = False
+    """The part has passed, and the question is how much that proves."""
 
 
 # A job keeps one model at a time, with all that was computed from it.
@@ -80,11 +83,15 @@ class FileCases:
             route = replace(route, profile=route.profile.on_given_inputs())
         if not item.dispute:
             route = _scaled(route, part.nodes or len(part.case.operations()), loaded.seconds)
-        if item.extra and (route.cost > VARIANT_SECONDS or part.repeats):
+        if (item.extra and route.cost > VARIANT_SECONDS) or ((item.extra or item.proof) and part.repeats):
             return Made(None, {})
         options = {name: value for name, value in part.options.items() if name in route.options}
         origin = {"file": path.name, "command": self._command(route, item.options)}
-        return Made(Trial(route, part.case, {**options, **item.options}), origin, route.external, notes=notes)
+        trial = Trial(route, part.case, {**options, **item.options})
+        if item.proof:
+            lines, failing = prove(workers, trial)
+            return Made(failing, origin, notes=[Note(f"{path}: {line}", is_warning=False) for line in lines])
+        return Made(trial, origin, route.external, notes=notes)
 
     def _command(self, route: Route, options: Options) -> str:
         request = self.request
@@ -136,8 +143,10 @@ class CheckSchedule:
                 self._note(note)
                 if note.is_error:
                     self._schedules.pop(batch.source.token, None)
-            if case.outcome in (None, "harness_error") or item.extra or item.dispute:
+            if case.outcome in (None, "harness_error") or item.extra or item.dispute or item.proof:
                 continue
+            if case.outcome == "passed":
+                schedule.add(batch.route, [item._replace(proof=True)])
             # What fails as it is would only show the same bug again, in another part or under other options.
             # A known bug must not keep the other parts from being tested, though.
             failed = case.outcome == "failed"

@@ -118,7 +118,8 @@ def check(
     def schedule(ledger: Ledger) -> CheckSchedule:
         def note(note: Note) -> None:
             text = scrub(f"not checked: {note.text}" if note.is_error else note.text)
-            ledger.run.warnings += [text] * (text not in ledger.run.warnings)
+            lines = ledger.run.warnings if note.is_warning else ledger.run.notes
+            lines += [text] * (text not in lines)
             errors.extend([note.text] * (note.is_error and note.text not in errors))
 
         for text in list(errors):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
-from graphrift.ir.types import Array, Shape, require
+from graphrift.ir.types import Array, Shape, require, type_of
 from graphrift.reduction.search import Search
 
 SHAPE_ELEMENTS = 8
@@ -68,6 +68,13 @@ class Cut:
         return tuple(
             symbols[axis] or None if axis in symbols else size for axis, size in enumerate(sizes, -len(sizes))
         )
+
+    def types(self, values: Mapping[str, Array]) -> dict[str, str]:
+        """A description of the inputs, the constants and these values."""
+        types = {name: type_of(array) for name, array in {**self.constants, **values}.items()}
+        types |= {name: type_of(array).shaped(self.shape(name)) for name, array in self.feeds[0].items()}
+        fixed = {*self.constants, *(node.results[0] for node in self.nodes if node.minor and not node.reads)}
+        return {name: f"{'const ' * (name in fixed)}{type_}" for name, type_ in types.items()}
 
     def varying(self) -> set[str]:
         """The values that depend on an input."""

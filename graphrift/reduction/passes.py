@@ -17,6 +17,7 @@ def passes(
             nodes.bisect,
             nodes.sweep,
             *shrinking,
+            tensors.no_large_tensors,
         ],
         [
             tensors.fewer_feeds,

@@ -13,6 +13,8 @@ from graphrift.reduction.cut import SHAPE_ELEMENTS, Cut, attempt
 from graphrift.reduction.hard_values import is_hard
 from graphrift.reduction.search import Search
 
+MANY_ELEMENTS = 1 << 16
+
 
 def _keep(search: Search, indices: Sequence[int], *, static: bool = False) -> bool:
     whole = search.case.whole
@@ -88,6 +90,12 @@ def smaller_sizes(search: Search) -> bool:
     return False
 
 
+def no_large_tensors(search: Search) -> None:
+    """The passes that follow copy the tensors for every candidate."""
+    if _elements(search.case.whole) > MANY_ELEMENTS:
+        smaller_sizes(search)
+
+
 def lower_rank(search: Search) -> None:
     """Without the leading axes of the tensors that have the most."""
     whole = search.case.whole
@@ -128,7 +136,8 @@ def _focus(search: Search) -> Callable[[int, int], int]:
     """Where on an axis of some size the failure is: at the wrong element, or else at a hard value."""
     elements = [search.suspect().element]
     for arrays in search.case.whole.leaves.values():
-        elements += [list(zip(a.shape, at)) for a in arrays for at in np.argwhere(is_hard(a))[:1]]
+        for array in (array for array in arrays if array.size <= MANY_ELEMENTS):
+            elements += [list(zip(array.shape, at)) for at in np.argwhere(is_hard(array))[:1]]
 
     def index(axis: int, size: int) -> int:
         aligned = [element[axis] for element in elements if len(element) >= -axis]

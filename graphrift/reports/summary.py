@@ -117,6 +117,8 @@ class Run:
     """False from its start until it has written all that it found, as it does even when interrupted."""
     lost: list[str] = field(default_factory=list)
     """The findings that its folder no longer had when it was merged."""
+    notes: list[str] = field(default_factory=list)
+    """How much its passes prove."""
 
     @classmethod
     def from_json(cls, form: Mapping[str, Any]) -> "Run":
@@ -175,6 +177,7 @@ def summary_json(runs: Sequence[Run]) -> dict[str, Any]:
         "by_version": {label: asdict(tally) for label, tally in by_version(runs).items()},
         "findings": sorted({finding for run in runs for finding in run.findings}),
         "warnings": list(dict.fromkeys(warning for run in runs for warning in run.warnings)),
+        "notes": list(dict.fromkeys(note for run in runs for note in run.notes)),
         "runs": [run.id for run in runs],
         "unfinished": [run.id for run in runs if not run.finished],
     }

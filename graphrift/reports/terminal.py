@@ -73,6 +73,8 @@ class Terminal:
             marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1)
             self.say(f"{_status(finding)} {finding.title} ({', '.join(marks)})", _style(finding))
             self.say(f"    {path / 'repro.py'}")
+        for note in run.notes:
+            self.say(note)
         for warning in run.warnings:
             self.say(f"warning: {warning}", "yellow")
         bugs = [finding for finding, _ in findings if not finding.disputed]

@@ -90,6 +90,7 @@ ROUTES = (
         lambda options: (_read(), _admit(), _compile(), _run()),
         ("openvino",),
         extra="openvino",
+        spared=[("", "the 16-bit inference that some CPUs get by default")],
         optional=True,
         cost=0.06,
         timeout=30,

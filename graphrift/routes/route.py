@@ -134,6 +134,8 @@ class Route:
     symbolic: bool = True
     """Whether it can take a graph with symbolic sizes."""
     profile: Profile = field(default_factory=Profile)
+    spared: Sequence[tuple[str, str]] = ()
+    """Default optimizations that it switches off, each after the operator that it is about, if any."""
     cost: float = 0.01
     """About how many CPU seconds a case takes. It sizes batches and the effort of triage."""
     least_share: float = 0.0

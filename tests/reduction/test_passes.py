@@ -127,3 +127,10 @@ def test_bfloat16_and_its_casts_stay_only_if_they_matter(dtype, left):
         return any(node.op == "neg" and dtype in graph.types[node.outputs[0]].dtype for node in graph.nodes)
 
     assert ops(reduced(g.finish(*(g.neg(g.input("bfloat16", (2,))) for _ in range(2))), fails)) == left
+
+
+def test_a_symbolic_size_shows_in_the_types():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> g (float[N,2] x) => (float[N,2] y) { y = Neg(x) }'
+    )
+    assert OnnxCase(model, [{"x": np.ones((3, 2), np.float32)}]).value_types()["x"] == "float32[N,2]"

@@ -11,7 +11,7 @@ from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
-from graphrift.ir.types import Dialect, Invalid, require, type_of
+from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.numerics.spread import Spread
 from graphrift.numerics.standard import STRICT, Standard
 from graphrift.reduction import removal
@@ -88,12 +88,8 @@ class EagerCase:
 
     def value_types(self) -> Mapping[str, str]:
         # Only what is at hand, since a run may be stopping.
-        known = {**self.graph.constants, **self.outputs[0], **vars(self).get("values", [{}])[0]}
-        return {
-            name: f"{'const ' * (name in self.graph.constants)}{type_of(value)}"
-            for name, value in known.items()
-            if isinstance(value, np.ndarray)
-        }
+        known = {**self.outputs[0], **vars(self).get("values", [{}])[0]}
+        return self.whole.types({name: x for name, x in known.items() if isinstance(x, np.ndarray)})
 
     @cached_property
     def _program(self) -> Program:

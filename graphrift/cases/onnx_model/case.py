@@ -22,7 +22,7 @@ from graphrift.cases.onnx_model.program import binary_program, text_program, wit
 from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
 from graphrift.emit import onnx_flaws
 from graphrift.emit.program import Program
-from graphrift.ir.types import Array, Dialect, Invalid, is_float, require, type_of
+from graphrift.ir.types import Array, Dialect, Invalid, is_float, require
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Row, Spread, between, folded, sampled
 from graphrift.numerics.standard import LENIENT, STRICT, Standard
@@ -153,14 +153,8 @@ class OnnxCase:
         return [output.name for output in self.model.graph.output]
 
     def value_types(self) -> Mapping[str, str]:
-        constants = {
-            *self.parts.constants,
-            *(n.output[0] for n in self.parts.nodes if n.op_type == "Constant"),
-        }
-        arrays = {**self.parts.constants, **self.feeds[0]}
-        if self._evaluable:
-            arrays = {name: value.data for name, value in self.trace.values[0].items() if value.is_tensor}
-        return {name: f"{'const ' * (name in constants)}{type_of(array)}" for name, array in arrays.items()}
+        scope = self.trace.values[0] if self._evaluable else {}
+        return self.whole.types({name: value.data for name, value in scope.items() if value.is_tensor})
 
     @cached_property
     def _program(self) -> Program:

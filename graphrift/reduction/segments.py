@@ -1,0 +1,35 @@
+"""A deep case in parts. Each starts from the recorded values, so rounding errors do not pile up."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphrift.ir.types import Invalid, is_float
+from graphrift.reduction.cut import Dataflow, built
+from graphrift.reduction.removal import removed
+
+OVERLAP = 12
+"""Nodes that two neighbours share, so that a pattern of up to so many is whole in one of them."""
+SHORTEST = 48
+MOST_SEGMENTS = 24
+
+
+def segments(case: Dataflow) -> Iterator[Any]:
+    """From the last to the first, and none of a short case. Their outputs are those of the case's own that
+    they compute, and then the floats that other nodes read, the last computed first."""
+    order = case.whole.computing()
+    length = max(SHORTEST, len(order) // MOST_SEGMENTS + OVERLAP)
+    for end in range(len(order), OVERLAP, OVERLAP - length):
+        start = max(0, end - length)
+        with suppress(Invalid):
+            if cut := removed(case, [*order[:start], *order[end:]]):
+                exposed = [name for name in cut.outputs if name not in case.whole.outputs]
+                floats = [name for name in reversed(exposed) if _is_float(case.recorded(name)[0])]
+                yield built(case, replace(cut, outputs=[n for n in cut.outputs if n not in exposed] + floats))
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, np.ndarray) and is_float(value.dtype)
