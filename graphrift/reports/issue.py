@@ -3,7 +3,8 @@
 import re
 
 from graphrift.reports.markdown import block, code, one_line, prose, table
-from graphrift.reports.trackers import Tracker, tracker_of
+from graphrift.routes import tracker_of
+from graphrift.routes.tracker import Tracker
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
 from graphrift.triage.pytorch_bar import WORDS as BAR
@@ -50,7 +51,7 @@ def issue_draft(finding: Finding, repro: str) -> str:
     }
     pieces = [f"# {_title(finding, tracker)}", _chores(finding, tracker, repro)]
     for heading, names in tracker.sections:
-        if texts := [parts[name] for name in names.split() if parts[name]]:
+        if texts := [parts[name] for name in names.split() if parts.get(name)]:
             pieces += [f"### {heading}", *texts]
     return "\n\n".join(pieces) + "\n"
 

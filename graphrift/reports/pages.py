@@ -19,7 +19,7 @@ from graphrift.reports.markdown import one_line, visible
 from graphrift.reports.overview import Item, Overview
 from graphrift.reports.picture import HEIGHT, draw
 from graphrift.reports.timeline import timeline
-from graphrift.reports.trackers import tracker_of
+from graphrift.routes import tracker_of
 
 LONGEST_SHOWN = 100_000
 """Bytes of a script or a draft. A longer one is only linked to."""

@@ -1,14 +1,16 @@
-"""The ways through the compilers. A module here that defines `ROUTES` adds them to the registry.
+"""The ways through the compilers. A module here that defines `ROUTES` or `TRACKERS` adds to the registry.
 
 Routes are source text, so nothing in this package imports a framework.
 """
 
 import importlib
 import pkgutil
+import re
 from dataclasses import replace
 
 from graphrift.routes.promises import promise_of
 from graphrift.routes.route import Route
+from graphrift.routes.tracker import Tracker
 
 
 def _with_promise(route: Route) -> Route:
@@ -16,8 +18,24 @@ def _with_promise(route: Route) -> Route:
     return replace(route, profile=replace(route.profile, promise=promise))
 
 
-BUILT_IN: dict[str, Route] = {
-    route.name: _with_promise(route)
+_MODULES = [
+    importlib.import_module(f"{__name__}.{name}")
     for name in sorted(info.name for info in pkgutil.iter_modules(__path__))
-    for route in getattr(importlib.import_module(f"{__name__}.{name}"), "ROUTES", ())
+]
+BUILT_IN: dict[str, Route] = {
+    route.name: _with_promise(route) for module in _MODULES for route in getattr(module, "ROUTES", ())
 }
+TRACKERS: dict[str, Tracker] = {
+    key: tracker for module in _MODULES for key, tracker in getattr(module, "TRACKERS", {}).items()
+}
+
+
+def tracker_of(system: str, route: str = "", traceback: str = "") -> Tracker:
+    """A user's own system gets the plain form."""
+    # The first traceback of a chain is that of the cause.
+    cause = re.split(r"\n\n(?:The above exception|During handling)", traceback)[0]
+    for file in re.findall(r'^  File "([^"\n]+)"', cause, re.MULTILINE)[-1:]:
+        for tracker in TRACKERS.values():
+            if tracker.raised_in and re.search(tracker.raised_in, file):
+                return tracker
+    return TRACKERS.get(f"{system} on {route}") or TRACKERS.get(system, Tracker())

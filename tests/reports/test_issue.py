@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from graphrift.reports.issue import gist, issue_draft
-from graphrift.reports.trackers import TRACKERS
-from graphrift.routes import BUILT_IN
+from graphrift.routes import BUILT_IN, TRACKERS
 
 
 def test_every_built_in_system_has_a_tracker():
