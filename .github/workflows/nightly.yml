@@ -56,7 +56,7 @@ jobs:
           PINS: ${{ matrix.frameworks == 'pinned' && 'constraints.txt' || '' }}
         run: |
           pip install uv
-          uv pip install --system --no-cache --torch-backend cpu ${PINS:+--constraint "$PINS"} ".[all]"
+          uv pip install --system --no-cache --torch-backend cpu ${PINS:+--constraint "$PINS"} ".[all,optional]"
           graphrift routes
       # Findings fail the report job, once for all shards. Only a failure of graphrift's own fails this one.
       - name: Fuzz

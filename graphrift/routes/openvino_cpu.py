@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import io
+import os
+import re
+import tempfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from graphrift.ir.types import Array
+from graphrift.ir.types import ALL, Array
 from graphrift.routes import ort
-from graphrift.routes.stages import Feeds, stage
+from graphrift.routes.profile import Profile
+from graphrift.routes.route import Options, Stage, option
+from graphrift.routes.stages import Feeds, named, stage, switched
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,6 +25,14 @@ if TYPE_CHECKING:
 # Importing openvino sends an event unless its telemetry package is missing. The two statements are one entry,
 # so that nothing can reorder them.
 IMPORT = 'import sys; sys.modules["openvino_telemetry"] = None; import openvino as ov'
+
+# `convert_model` also runs the offline transformations, and `IR` then saves the model and reads it again.
+OPTIONS = {"load": ("read_model", "read_model", "convert_model", "IR")}
+
+# No single pass can be switched off. Without the plugin, the frontend's model runs on the reference kernels.
+SWITCHES = ("CPUPlugin", "LowPrecision", "Snippets")
+
+PROFILE = Profile(dtypes=frozenset(ALL) - {"float64"})
 
 _REFUSALS = (
     r"No conversion rule found for operations",
@@ -33,9 +47,12 @@ _HEADLINES = (
 
 
 @stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
-def _read(model: onnx.ModelProto) -> None:
+def _read(model: onnx.ModelProto, *, convert: bool) -> None:
     core = ov.Core()
-    network = core.read_model(model.SerializeToString())
+    if convert:
+        network = ov.convert_model(io.BytesIO(model.SerializeToString()))
+    else:
+        network = core.read_model(model.SerializeToString())
 
 
 def wide_integers(model: onnx.ModelProto, feeds: Feeds) -> Iterator[Array]:
@@ -68,18 +85,70 @@ def _admit(model: onnx.ModelProto, feeds: Feeds, network: ov.Model) -> None:
         raise NotImplementedError("the CPU plugin narrows integers that this model needs in full")
 
 
+@stage("frontend", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
+def _reload(core: ov.Core, network: ov.Model) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        ov.save_model(network, f"{folder}/model.xml", compress_to_fp16=False)
+        network = core.read_model(f"{folder}/model.xml")
+
+
+@stage("compile", "openvino", only_with="DequantizeLinear")
+def _configure(*, found: bool, off: list[str]) -> None:
+    config: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+    if found:
+        "By default the other operand of a product with quantized weights is quantized too."
+        config["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0
+    if "Snippets" in off:
+        config["SNIPPETS_MODE"] = "DISABLE"
+    if "LowPrecision" in off:
+        config["LP_TRANSFORMS_MODE"] = "NO"
+
+
+def evaluated(network: ov.Model, arrays: list[Array]) -> list[Array]:
+    """By the operators' reference implementations, with no transformation."""
+    outputs = [ov.Tensor(output.get_element_type(), [0]) for output in network.outputs]
+    assert network.evaluate(outputs, [ov.Tensor(array.copy()) for array in arrays])
+    return [output.data.copy() for output in outputs]
+
+
 @stage("compile", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
-def _compile(core: ov.Core, network: ov.Model) -> None:
-    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-    compiled = core.compile_model(network, "CPU", config)
+def _compile(core: ov.Core, network: ov.Model, config: dict[str, object], *, off: list[str]) -> None:
+    if "CPUPlugin" not in off:
+        compiled = core.compile_model(network, "CPU", config)
 
 
-@stage("run", "openvino", headlines=_HEADLINES)
-def _run(model: onnx.ModelProto, feeds: Feeds, compiled: ov.CompiledModel) -> None:
+@stage("run", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
+def _run(
+    model: onnx.ModelProto, feeds: Feeds, network: ov.Model, compiled: ov.CompiledModel, *, off: list[str]
+) -> None:
     weights = {tensor.name for tensor in model.graph.initializer}
     "By position, since an input that is also an output loses its name."
     names = [value.name for value in model.graph.input if value.name not in weights]
-    results = [compiled([feed[x] for x in names], share_inputs=False).to_tuple() for feed in feeds]
+    if "CPUPlugin" in off:
+        results = [evaluated(network, [feed[x] for x in names]) for feed in feeds]
+    else:
+        results = [compiled([feed[x] for x in names], share_inputs=False).to_tuple() for feed in feeds]
+
+
+@stage("compile", "openvino", bookkeeping=True)
+def _passes(core: ov.Core, network: ov.Model, config: dict[str, object], *, changed: str) -> None:
+    """The profile has a line for each pass: `t;NAME;PIPELINE;NANOSECONDS;1` if it changed the model."""
+    with tempfile.NamedTemporaryFile("r") as profile, contextlib.ExitStack() as stack:
+        os.environ["OV_ENABLE_PROFILE_PASS"] = profile.name
+        stack.callback(os.environ.pop, "OV_ENABLE_PROFILE_PASS")
+        core.compile_model(network, "CPU", config)
+        lines = re.findall(r"^t;(?:[\w:]+::)?(\w+);[^;]*;\d+;(\d)$", profile.read(), re.MULTILINE)
+    fired = sorted({name for name, mark in lines if mark in changed})
+
+
+def _loaded(options: Options) -> tuple[Stage, ...]:
+    load = option(options, OPTIONS, "load")
+    reload = [_reload()] if load == "IR" else []
+    return _read(convert=load != "read_model"), _admit(), *reload, _configure(off=switched(options))
+
+
+def _stages(options: Options) -> tuple[Stage, ...]:
+    return *_loaded(options), _compile(off=switched(options)), _run(off=switched(options))
 
 
 ROUTES = (
@@ -87,10 +156,18 @@ ROUTES = (
         "openvino",
         "openvino",
         "OpenVINO's ONNX frontend and CPU plugin",
-        lambda options: (_read(), _admit(), _compile(), _run()),
+        _stages,
         ("openvino",),
         extra="openvino",
-        spared=[("", "the 16-bit inference that some CPUs get by default")],
+        options=OPTIONS,
+        passes=lambda options: (*_loaded(options), _passes(changed="1")),
+        switches=lambda options: named(SWITCHES),
+        catalogue=lambda options: (*_loaded(options), _passes(changed="01")),
+        profile=PROFILE,
+        spared=[
+            ("", "the 16-bit inference that some CPUs get by default"),
+            ("DequantizeLinear", "the dynamic quantization of activations"),
+        ],
         optional=True,
         cost=0.06,
         timeout=30,

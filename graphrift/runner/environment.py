@@ -7,7 +7,7 @@ import graphrift
 from graphrift.routes.environment import Environment
 from graphrift.runner.kernel import NO_THREAD_CACHE
 
-TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1"}
+TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
 
 ONE_THREAD = dict.fromkeys(
     (
