@@ -12,6 +12,7 @@ import click
 from graphrift import __version__
 from graphrift.errors import HarnessError, UsageError
 from graphrift.reports.printable import plain
+from graphrift.runner import telemetry
 
 COMMANDS = ("accept", "check", "conformance", "fuzz", "inspect", "replay", "report", "routes")
 
@@ -33,7 +34,7 @@ for _name in COMMANDS:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Before NumPy starts a thread pool that would only compete with the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    telemetry.switch_off()
     try:
         sys.exit(graphrift.main(arguments, "graphrift", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -18,6 +18,7 @@ from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.profile import Profile
 from graphrift.routes.promises import strictly
 from graphrift.routes.route import Route, Stage
+from graphrift.runner import telemetry
 
 ENTRY_POINTS = "graphrift.routes"
 
@@ -82,6 +83,7 @@ def pass_routes(extensions: Extensions) -> list[Route]:
 
 @cache
 def plugin_routes(extensions: Extensions) -> list[Route]:
+    telemetry.switch_off()
     routes: list[Route] = []
     for file in extensions.plugins:
         name = f"graphrift_plugin_{len(routes)}"

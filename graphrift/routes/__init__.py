@@ -1,4 +1,4 @@
-"""The ways through the compilers. A module here that defines `ROUTES` or `TRACKERS` adds to the registry.
+"""The ways through the compilers. A module here registers its `ROUTES`, `PROMISES` and `TRACKERS`.
 
 Routes are source text, so nothing in this package imports a framework.
 """
@@ -7,26 +7,32 @@ import importlib
 import pkgutil
 import re
 from dataclasses import replace
+from typing import Any
 
-from graphrift.routes.promises import promise_of
+from graphrift.routes.promises import ONNX
 from graphrift.routes.route import Route
 from graphrift.routes.tracker import Tracker
-
-
-def _with_promise(route: Route) -> Route:
-    promise = route.profile.promise or promise_of(route.name, route.system)
-    return replace(route, profile=replace(route.profile, promise=promise))
-
 
 _MODULES = [
     importlib.import_module(f"{__name__}.{name}")
     for name in sorted(info.name for info in pkgutil.iter_modules(__path__))
 ]
+
+
+def _gathered(table: str) -> dict[str, Any]:
+    return {key: value for module in _MODULES for key, value in getattr(module, table, {}).items()}
+
+
+def _with_promise(route: Route) -> Route:
+    """A project that says nothing of its own is held to what ONNX specifies."""
+    promise = route.profile.promise or _PROMISES.get(route.name) or _PROMISES.get(route.system, ONNX)
+    return replace(route, profile=replace(route.profile, promise=promise))
+
+
+_PROMISES = _gathered("PROMISES")
+TRACKERS: dict[str, Tracker] = _gathered("TRACKERS")
 BUILT_IN: dict[str, Route] = {
     route.name: _with_promise(route) for module in _MODULES for route in getattr(module, "ROUTES", ())
-}
-TRACKERS: dict[str, Tracker] = {
-    key: tracker for module in _MODULES for key, tracker in getattr(module, "TRACKERS", {}).items()
 }
 
 

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 from graphrift.ir.types import ALL, Array
 from graphrift.routes import ort
 from graphrift.routes.profile import Profile
+from graphrift.routes.promises import promise
 from graphrift.routes.route import Options, Stage, option
 from graphrift.routes.stages import Feeds, named, stage, switched
+from graphrift.routes.tracker import Tracker
 
 if TYPE_CHECKING:
     import numpy as np
@@ -85,7 +87,7 @@ def _admit(model: onnx.ModelProto, feeds: Feeds, network: ov.Model) -> None:
         raise NotImplementedError("the CPU plugin narrows integers that this model needs in full")
 
 
-@stage("frontend", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
 def _reload(core: ov.Core, network: ov.Model) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ov.save_model(network, f"{folder}/model.xml", compress_to_fp16=False)
@@ -117,7 +119,7 @@ def _compile(core: ov.Core, network: ov.Model, config: dict[str, object], *, off
         compiled = core.compile_model(network, "CPU", config)
 
 
-@stage("run", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("run", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
 def _run(
     model: onnx.ModelProto, feeds: Feeds, network: ov.Model, compiled: ov.CompiledModel, *, off: list[str]
 ) -> None:
@@ -166,10 +168,43 @@ ROUTES = (
         profile=PROFILE,
         spared=[
             ("", "the 16-bit inference that some CPUs get by default"),
-            ("DequantizeLinear", "the dynamic quantization of activations"),
+            ("dequantize", "the dynamic quantization of activations"),
         ],
         optional=True,
         cost=0.06,
         timeout=30,
     ),
 )
+
+PROMISES = {
+    "openvino": promise(
+        "tiny specified",
+        "OpenVINO's CPU plugin computes integers as float32 and saturates them, and Relu drops NaN. Reports "
+        "of each stay open (openvino#37956, #35647, #35649), and ONNX is silent on overflow and on that NaN.",
+    )
+}
+
+TRACKERS = {
+    "openvino": Tracker(
+        "openvinotoolkit/openvino",
+        "[Bug]: ",
+        (
+            ("OpenVINO Version", "version"),
+            ("Operating System", "distribution"),
+            ("Device used for inference", "=CPU"),
+            ("Framework", "=ONNX"),
+            ("Model used", "=The script builds it."),
+            ("Issue description", "summary expected actual evidence environment"),
+            ("Step-by-step reproduction", "repro"),
+            ("Relevant log output", "log"),
+        ),
+        name="OpenVINO",
+        code_fields=("Relevant log output",),
+        wording={
+            "CPUPlugin": "in the CPU plugin",
+            "LowPrecision": "in the low-precision transformations",
+            "load=convert_model": "after convert_model",
+            "load=IR": "after convert_model and save_model",
+        },
+    )
+}

@@ -129,7 +129,6 @@ TRACKERS = {
     ),
     "onnxslim": Tracker("inisis/OnnxSlim", "[BUG] ", _EXPECTED_FIRST, name="OnnxSlim"),
     "onnxsim": Tracker("onnxsim/onnxsim", "[BUG] "),
-    "openvino": Tracker("openvinotoolkit/openvino", "[Bug]: ", name="OpenVINO"),
     "tvm": _TVM,
     "tvm on onnx-tvm": replace(_TVM, tag="TVM from ONNX"),
     "tvm on tf-tvm": replace(_TVM, tag="TVM from tf2onnx"),

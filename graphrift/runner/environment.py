@@ -6,8 +6,7 @@ from pathlib import Path
 import graphrift
 from graphrift.routes.environment import Environment
 from graphrift.runner.kernel import NO_THREAD_CACHE
-
-TELEMETRY_OFF = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
+from graphrift.runner.telemetry import TELEMETRY_OFF
 
 ONE_THREAD = dict.fromkeys(
     (

@@ -17,7 +17,7 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from graphrift.runner import kernel, wire
+from graphrift.runner import kernel, telemetry, wire
 from graphrift.runner.execute import execute
 
 
@@ -29,6 +29,7 @@ def serve(control_fd: int, scratch: str) -> None:
     helpers: set[int] = set()  # What the imports started.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     kernel.adopt_orphans()
+    telemetry.switch_off()
     for name, _ in kernel.NO_THREAD_CACHE.items() & os.environ.items():
         del os.environ[name]  # It would only slow the C++ compilers that workers start.
     try:

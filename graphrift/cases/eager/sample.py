@@ -88,7 +88,9 @@ class Sample:
             results = self._written(target, written, results)
             self.trees.setdefault(node.name, written.source)
         for place, value in enumerate(results or ()):
-            if value.is_tensor and not np.may_share_memory(value.data, self.machine.engine.array(value.source)):
+            if value.is_tensor and not np.may_share_memory(
+                value.data, self.machine.engine.array(value.source)
+            ):
                 tensor = self.machine.engine.refilled(value.source, value.data, False)
                 value = replace(value, data=self.machine.engine.array(tensor), source=tensor)
             self.scope[node.name, place] = value
