@@ -14,8 +14,8 @@ REMEMBERED_CASES = 2000
 STALE_REPEATS = 10
 """Hits without a new finding after which a route has half its share. It never has less than a quarter."""
 EXPLORING_TRACES = 8
-TIRESOME_HITS = 4
-TIRESOME_REFUSALS = 6
+ENOUGH_HITS = 4
+ENOUGH_REFUSALS = 6
 
 
 def traits(case: Case) -> frozenset[str]:
@@ -72,15 +72,15 @@ class Feedback:
         """Sets of traits that often lead to a bug that has had enough hits, or nearly always to a refusal."""
         sets = []
         for signature, hits in Counter(hit for case in self._recent for hit in _hits(case)).items():
-            if hits >= TIRESOME_HITS and (skeleton := frozenset(signature.ops)):
+            if hits >= ENOUGH_HITS and (skeleton := frozenset(signature.ops)):
                 outcomes = [signature in _hits(case) for case in self._recent if skeleton <= case.traits]
-                if sum(outcomes) >= max(TIRESOME_HITS, len(outcomes) / 4):
+                if sum(outcomes) >= max(ENOUGH_HITS, len(outcomes) / 4):
                     sets.append(skeleton)
         refused = Counter(
             trait for case in self._recent if case.outcome == "unsupported" for trait in case.traits
         )
         for trait, count in refused.items():
-            if count >= TIRESOME_REFUSALS and count >= 0.85 * sum(
+            if count >= ENOUGH_REFUSALS and count >= 0.85 * sum(
                 trait in case.traits for case in self._recent
             ):
                 sets.append(frozenset({trait}))

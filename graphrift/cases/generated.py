@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
 from graphrift.ir.graph import Graph
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
-from graphrift.ir.types import FLOATS, Array, Dialect, TensorType, dtype_of, require
+from graphrift.ir.types import FLOATS, Array, Dialect, Invalid, TensorType, dtype_of, require
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Spread, sampled
 from graphrift.numerics.standard import Standard
@@ -109,29 +110,44 @@ class GraphCase:
         for feed in feeds:
             require(feed.keys() == set(graph.inputs), "a feed names other inputs")
             require(all(_is_of(feed[name], graph.types[name]) for name in feed), "an input has another type")
-        own = {id(feed): index for index, feed in enumerate(self.feeds)}
-        places = [own.get(id(feed)) for feed in feeds]
+        require(self._is_safe, "an index or a divisor is open")
+        runs = [self._values_under(graph, feed) for feed in feeds]
         feeds = [{name: feed[name] for name in graph.inputs} for feed in feeds]
-        if all(map(self._only_data_differs, feeds)):
-            runs = [
-                run(graph, feed, hard=True)
-                if at is None
-                else {name: xs[at] for name, xs in self.values.items() if name in graph.types}
-                for feed, at in zip(feeds, places)
-            ]
-            if divides_integers(graph):
-                require_safe(graph, feeds)
-            elif any(graph.types[name].dtype in FLOATS for name in self._steering):
-                # They are the same as in the case's own feeds, but rounding may leave them open there too.
-                require_safe(graph, self.feeds)
-            case = GraphCase(
-                self.dialect, graph, feeds, {name: tuple(r[name] for r in runs) for name in runs[0]}
-            )
-        else:
-            case = self.checked(graph, feeds, self.dialect)
-            require(case.graph.nodes == graph.nodes, "an index needs another spelling")
+        values = {name: tuple(each[name] for each in runs) for name in graph.types}
+        case = GraphCase(self.dialect, graph, feeds, values)
         vars(case)["_program"] = self._program
         return case
+
+    @cached_property
+    def _is_safe(self) -> bool:
+        """Whether its own feeds would pass for hard ones. Rounding may leave an index open in them too."""
+        floats = any(self.graph.types[name].dtype in FLOATS for name in self._steering)
+        with suppress(Invalid):
+            if not self.graph.style.get(HARD) and (floats or divides_integers(self.graph)):
+                require_safe(self.graph, self.feeds)
+            return True
+        return False
+
+    @cached_property
+    def _runs(self) -> dict[int, tuple[Feed, Mapping[str, Array] | None]]:
+        """The values under each feed that was tried, by its identity. None for one that is not valid."""
+        return {
+            id(feed): (feed, {name: arrays[at] for name, arrays in self.values.items()})
+            for at, feed in enumerate(self.feeds)
+        }
+
+    def _values_under(self, graph: Graph, feed: Feed) -> Mapping[str, Array]:
+        if id(feed) not in self._runs:
+            self._runs[id(feed)] = feed, None
+            if self._only_data_differs(feed):
+                self._runs[id(feed)] = feed, run(graph, feed, hard=True)
+            else:
+                alone = self.checked(graph, [feed], self.dialect)
+                require(alone.graph.nodes == graph.nodes, "an index needs another spelling")
+                self._runs[id(feed)] = feed, {name: array for name, (array,) in alone.values.items()}
+        if (values := self._runs[id(feed)][1]) is None:
+            raise Invalid("the graph is not valid under this feed")
+        return values
 
     @cached_property
     def _steering(self) -> set[str]:
