@@ -13,7 +13,7 @@ from graphrift.numerics.evaluate import after_write, apply
 from graphrift.numerics.masks import is_steering, traps
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import LENIENT, Standard
-from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scattering
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scattering, traits_of
 from graphrift.numerics.values import ABSENT, UNKNOWN, Operator, Value, count_terms
 from graphrift.ops import REGISTRY, Alias, Op
 
@@ -218,7 +218,7 @@ class Sample:
     ) -> Sequence[Value]:
         op = REGISTRY[node.op]
         require(UNKNOWN not in operands, "an operand is not determined")
-        if op.family == "control":
+        if op.family in ("control", "mapping"):
             return self._control(op, node, operands, types)
         require(not (self.guarded and traps(op.traits, operands)), "an integer division may trap")
         # Finite differences would divide a body's noise by their step.
@@ -258,9 +258,19 @@ class Sample:
             require(all(scope[name] is not UNKNOWN for name in body.outputs), "a result is not determined")
             return [scope[name] for name in body.outputs]
 
-        steering, rest = operands[: op.anchor], operands[op.anchor :]
+        def move(function: Callable[..., Array], *values: Value) -> Value:
+            def kernel(arrays: Sequence[Array]) -> list[Value]:
+                return [Value(function(*arrays), nominal=values[0].nominal)]
+
+            return (
+                apply(Operator(traits_of("stack"), kernel), values, self.standard, self.noise) or [UNKNOWN]
+            )[0]
+
+        first = op.anchor if op.family == "control" else 0
+        steering, rest = operands[:first], operands[first:]
         require(all(value.open is None for value in steering), "the branch is open")
         attrs = _attributes(op, node, types, lambda body: partial(call, body))
+        attrs |= {"move": move} if op.family == "mapping" else {}
         results = op.reference(*(value.data for value in steering), *rest, **attrs)
         return [
             result if isinstance(result, Value) else _carried(result, types[name].dtype)

@@ -74,7 +74,10 @@ def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
     """A branch, or one trip of a loop, in the place of its control flow. Or a body with a node less."""
     bodies = [(node, key, body) for node in fresh().nodes for key, body in node.bodies().items()]
     for node, key, body in bodies:
-        yield (node.outputs, key), _inlined(fresh(), node, body)
+        if REGISTRY[node.op].family == "mapping":
+            yield from _on_single_rows(fresh, node, body)
+        else:
+            yield (node.outputs, key), _inlined(fresh(), node, body)
     for node, key, body in bodies:
         for inner in body.nodes:
             for source in filter(None, inner.inputs):
@@ -85,6 +88,22 @@ def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
                         graph = replace(thin.graph(), inputs=body.inputs, types=body.types)
                         edited = fresh().change(node, attrs={**node.attrs, key: graph})
                         yield (node.outputs, key, inner.outputs, source), edited
+
+
+def _on_single_rows(fresh: Callable[[], GraphEditor], node: Node, body: Graph) -> Ideas:
+    """One call of a body that is called for each row."""
+    axes = node.attrs.get("in_axes", (None, 0))
+    mapped = [(place, axis) for place, axis in enumerate(axes) if axis is not None]
+    for index in range(fresh().types[node.inputs[mapped[0][0]] or ""].sizes[mapped[0][1]]):
+        editor, inputs = fresh(), list(node.inputs)
+        for place, axis in mapped:
+            row = editor.fresh_name("v")
+            select = Node("select", (inputs[place],), (row,), {"axis": axis, "index": index})
+            editor.nodes.insert(editor.nodes.index(node), select)
+            inputs[place] = row
+        call = replace(node, inputs=tuple(inputs))
+        editor.nodes[editor.nodes.index(node)] = call
+        yield (node.outputs, "row", index), _inlined(editor, call, body)
 
 
 def _inlined(editor: GraphEditor, node: Node, body: Graph) -> GraphEditor:

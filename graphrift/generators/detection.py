@@ -7,7 +7,7 @@ import numpy as np
 from graphrift.cases.generated import GraphCase
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.dynamic_where import positions
-from graphrift.generators.generator import first_valid, generator
+from graphrift.generators.generator import first_valid, generator, spelling
 from graphrift.generators.near_misses import near_miss
 from graphrift.ir.types import Dialect
 from graphrift.ops.choices import Choices, SeededChoices
@@ -82,7 +82,7 @@ def detector(g: Builder, step: Callable[[str], bool]) -> list[Value]:
     return [_padded(g, boxes, count), _padded(g, scores, count)] if step("pad") else [boxes, scores]
 
 
-@generator("detection", weight=0.1)
+@generator("detection", weight=0.1, dialects=spelling("argwhere"))
 def detection(draw: Choices, target: Target) -> GraphCase:
     g = Builder(draw, target, symbolic=False)
     results = detector(g, lambda step: draw.chance(0.15 if step == "nothing_passes" else 0.55))

@@ -10,6 +10,7 @@ from graphrift.emit import DIALECTS
 from graphrift.errors import HarnessError
 from graphrift.generators.builder import Target
 from graphrift.ir.types import Dialect, Invalid, require
+from graphrift.ops import REGISTRY
 from graphrift.ops.choices import Choices
 
 ATTEMPTS = 200
@@ -60,6 +61,11 @@ def first_valid(make: Callable[[Choices, Target], Made], draw: Choices, target: 
 
 
 GENERATORS: dict[str, Generator] = {}
+
+
+def spelling(*operators: str) -> tuple[Dialect, ...]:
+    """The dialects that have all of these operators."""
+    return tuple(name for name in DIALECTS if all(REGISTRY[op].spellings[name] for op in operators))
 
 
 def generator(

@@ -167,13 +167,25 @@ _TORCH = {
     "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
 }
 
+# And those that only JAX has.
+_JAX = {
+    "moves": "scan vmap",
+    "moves traced joins": "pad_between",
+    "moves traced indexes": "dynamic_slice dynamic_update_slice gather_or_fill",
+    "exact elementwise": "leading_zeros population_count",
+    "exact traced orders": "running_max running_min window_max",
+    "function elementwise": "cube_root",
+    "accumulates traced sum wraps": "window_sum",
+    "accumulates traced indexes sum wraps": "index_add_or_drop",
+}
+
 ERRORLESS: Traits = frozenset(("moves", "exact", "casts"))
 ACCUMULATING: Traits = frozenset(("accumulates", "normalizes"))
 UNLISTED: Traits = frozenset(("normalizes", "jumps", "ranks"))
 """What allows an operator the most."""
 
 TRAITS: dict[str, Traits] = {}
-for _traits, _names in (*_TABLE.items(), *_TORCH.items()):
+for _traits, _names in (*_TABLE.items(), *_TORCH.items(), *_JAX.items()):
     for _name in _names.split():
         TRAITS[_name] = TRAITS.get(_name, frozenset()) | cast(Traits, frozenset(_traits.split()))
 

@@ -162,7 +162,7 @@ def _propose_loop(g: Proposer, x: Value) -> Proposal:
     )
 
 
-def _counting(n: Site, *, flags: bool = False) -> Graph:
+def counting_body(n: Site, *, flags: bool = False) -> Graph:
     """The body as frameworks want it: the counter comes last, and advances. `flags` adds ONNX's own two."""
     body: Graph = n.given["body"]
     counter, *carried = body.inputs
@@ -184,11 +184,11 @@ def _counting(n: Site, *, flags: bool = False) -> Graph:
     return Graph(inputs, {**body.constants, **constants}, tuple(nodes), outputs, {**body.types, **types})
 
 
-def _initial(n: Site) -> list[str]:
+def initial_values(n: Site) -> list[str]:
     return [*n.args, n.literal(n.start, n.out[-1].dtype)]
 
 
-def _trips(n: Site) -> int:
+def trips_of(n: Site) -> int:
     return len(range(n.start, n.stop, n.step))
 
 
@@ -198,12 +198,16 @@ def _condition(n: Site) -> str:
 
 def _onnx_loop(n: Site, limit: str) -> str:
     return n.call(
-        "Loop", limit, n.literal(_trips(n) > 0, "bool"), *_initial(n), body=n.body(_counting(n, flags=True))
+        "Loop",
+        limit,
+        n.literal(trips_of(n) > 0, "bool"),
+        *initial_values(n),
+        body=n.body(counting_body(n, flags=True)),
     )
 
 
 def _tf_loop(n: Site, options: str = "") -> str:
-    return f"tf.while_loop({_condition(n)}, {n.body(_counting(n))}, {listed(_initial(n))}{options})"
+    return f"tf.while_loop({_condition(n)}, {n.body(counting_body(n))}, {listed(initial_values(n))}{options})"
 
 
 define(
@@ -215,9 +219,9 @@ define(
     propose=_propose_loop,
     defaults={"start": 0, "step": 1},
     alias=Alias.NEVER,
-    onnx=[lambda n: _onnx_loop(n, ""), lambda n: _onnx_loop(n, n.literal(_trips(n)))],
+    onnx=[lambda n: _onnx_loop(n, ""), lambda n: _onnx_loop(n, n.literal(trips_of(n)))],
     torch=lambda n: (
-        f"torch.while_loop({_condition(n)}, {n.body(_counting(n))}, ({', '.join(map(_fresh, _initial(n)))}))"
+        f"torch.while_loop({_condition(n)}, {n.body(counting_body(n))}, ({', '.join(map(_fresh, initial_values(n)))}))"
     ),
     tf=[_tf_loop, lambda n: _tf_loop(n, f", maximum_iterations={MOST_TRIPS}")],
 )

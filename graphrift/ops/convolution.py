@@ -155,13 +155,13 @@ def _uncropped(window: Window, shape: Shape, output_padding: Any) -> Shape:
     )
 
 
-def _crops(window: Window) -> list[tuple[int, int]]:
+def crops_of(window: Window) -> list[tuple[int, int]]:
     """SAME crops what a convolution would pad an image by whose size is a multiple of the stride."""
     return [window.padding(axis, stride) for axis, stride in enumerate(window.strides)]
 
 
 def _cropped(window: Window, full: Shape) -> Shape:
-    dims = [dim - sum(pair) if isinstance(dim, int) else None for dim, pair in zip(full, _crops(window))]
+    dims = [dim - sum(pair) if isinstance(dim, int) else None for dim, pair in zip(full, crops_of(window))]
     require(all(dim is None or dim > 0 for dim in dims), "the padding leaves nothing")
     return tuple(dims)
 
@@ -189,7 +189,8 @@ def _transposed(x: Array, weight: Array, bias: Array | None = None, *, group: in
         spread = filters[(..., *place)].swapaxes(1, 2) @ grouped
         result[window.reach(place, x.shape[2:])] += spread.reshape(len(x), -1, *x.shape[2:])
     kept = (
-        slice(start, start + size_of(dim)) for (start, _), dim in zip(_crops(window), _cropped(window, full))
+        slice(start, start + size_of(dim))
+        for (start, _), dim in zip(crops_of(window), _cropped(window, full))
     )
     return _biased(result[(..., *kept)], bias)
 
@@ -225,8 +226,8 @@ def _tf_transposed(n: Site) -> str:
     text = invoke(
         f"tf.nn.conv{window.rank}d_transpose", x, _tf_filters(n), sizes, list(window.strides), "'VALID'"
     )
-    if np.any(_crops(window)):
-        crops = (f"{before}:{size - after}" for size, (before, after) in zip(full, _crops(window)))
+    if np.any(crops_of(window)):
+        crops = (f"{before}:{size - after}" for size, (before, after) in zip(full, crops_of(window)))
         text += f"[:, {', '.join(crops)}]"
     return _tf_finish(n, text)
 

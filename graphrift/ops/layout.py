@@ -61,7 +61,7 @@ def _propose_reshape(g: Proposer, x: Value) -> Proposal:
     return proposal(x, shape=shape, allowzero=sometimes(g, int(0 not in shape), 0.1))
 
 
-def _target(n: Site) -> str:
+def reshaped_sizes(n: Site) -> str:
     return listed(
         n.size_of(0, axis) if size == 0 and not n.allowzero else size for axis, size in enumerate(n.shape)
     )
@@ -79,8 +79,11 @@ moves(
         n.literal(n.shape),
         allowzero=n.given.get("allowzero") if n.opset > 13 or n.allowzero else None,
     ),
-    torch=[lambda n: f"{n.x}.reshape({_target(n)})", lambda n: f"{n.x}.contiguous().view({_target(n)})"],
-    tf=lambda n: f"tf.reshape({n.x}, {_target(n)})",
+    torch=[
+        lambda n: f"{n.x}.reshape({reshaped_sizes(n)})",
+        lambda n: f"{n.x}.contiguous().view({reshaped_sizes(n)})",
+    ],
+    tf=lambda n: f"tf.reshape({n.x}, {reshaped_sizes(n)})",
 )
 
 
@@ -89,7 +92,7 @@ def _infer_flatten(x: TensorType, axis: int) -> TensorType:
     return x.shaped((product(x.shape[:axis]), product(x.shape[axis:])))
 
 
-def _flattened(n: Site) -> str:
+def flattened_sizes(n: Site) -> str:
     axes = range(n.types[0].rank)
     halves = zip(n.out[0].shape, (axes[: n.axis], axes[n.axis :]))
     return listed(
@@ -107,10 +110,10 @@ moves(
     ranks=ranks_from(1),
     onnx="Flatten",
     torch=[
-        lambda n: f"{n.x}.reshape({_flattened(n)})",
+        lambda n: f"{n.x}.reshape({flattened_sizes(n)})",
         only(lambda n: n.axis == 1 < n.types[0].rank, "torch.flatten({x}, 1)"),
     ],
-    tf=lambda n: f"tf.reshape({n.x}, {_flattened(n)})",
+    tf=lambda n: f"tf.reshape({n.x}, {flattened_sizes(n)})",
 )
 
 
@@ -201,7 +204,7 @@ def _propose_unsqueeze(g: Proposer, x: Value) -> Proposal:
     return proposal(x, axes=signed(g, g.draw.sample(range(x.rank + count), count), x.rank + count))
 
 
-def _with_new_axes(n: Site) -> str:
+def with_new_axes(n: Site) -> str:
     new = axes_in(n.axes, n.out[0].rank)
     return n.x + listed("None" if axis in new else ":" for axis in range(max(new) + 1))
 
@@ -213,8 +216,8 @@ moves(
     propose=_propose_unsqueeze,
     alias=Alias.VIEW,
     onnx=lambda n: n.call("Unsqueeze", n.x, n.literal(n.axes)),
-    torch=[only(lambda n: len(n.axes) == 1, lambda n: f"{n.x}.unsqueeze({n.axes[0]})"), _with_new_axes],
-    tf=[only(lambda n: len(n.axes) == 1, lambda n: f"tf.expand_dims({n.x}, {n.axes[0]})"), _with_new_axes],
+    torch=[only(lambda n: len(n.axes) == 1, lambda n: f"{n.x}.unsqueeze({n.axes[0]})"), with_new_axes],
+    tf=[only(lambda n: len(n.axes) == 1, lambda n: f"tf.expand_dims({n.x}, {n.axes[0]})"), with_new_axes],
 )
 
 
@@ -231,7 +234,7 @@ def wider(g: Proposer, x: Value) -> list[int]:
     return [g.size(), *shape] if g.draw.chance(0.5) else shape[g.draw.chance(0.2) :]
 
 
-def _expanded(n: Site) -> str:
+def expanded_sizes(n: Site) -> str:
     dims = n.out[0].shape
     return listed(
         dim if isinstance(dim, int) else n.size_of(0, axis - len(dims)) for axis, dim in enumerate(dims)
@@ -244,8 +247,11 @@ moves(
     reference=lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
     propose=lambda g, x: proposal(x, shape=wider(g, x)),
     onnx=lambda n: n.call("Expand", n.x, n.literal(n.shape)),
-    torch=[lambda n: f"{n.x}.expand({_expanded(n)})", lambda n: f"torch.broadcast_to({n.x}, {_expanded(n)})"],
-    tf=lambda n: f"tf.broadcast_to({n.x}, {_expanded(n)})",
+    torch=[
+        lambda n: f"{n.x}.expand({expanded_sizes(n)})",
+        lambda n: f"torch.broadcast_to({n.x}, {expanded_sizes(n)})",
+    ],
+    tf=lambda n: f"tf.broadcast_to({n.x}, {expanded_sizes(n)})",
 )
 
 

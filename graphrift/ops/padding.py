@@ -23,7 +23,7 @@ from graphrift.ops.site import Site
 _TORCH_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 
 
-def _pairs(rank: int, pads: Sequence[int], axes: Sequence[int] | None) -> list[tuple[int, int]]:
+def borders(rank: int, pads: Sequence[int], axes: Sequence[int] | None) -> list[tuple[int, int]]:
     """What comes before and after each axis. `pads` has all the beginnings first, as in ONNX."""
     padded = range(rank) if axes is None else axes_in(axes, rank)
     require(0 < len(pads) == 2 * len(padded), "each axis needs two amounts")
@@ -45,7 +45,7 @@ def _infer_pad(
         value is None or (value.rank == 0 and mode == "constant"),
         "only a constant border has a value, a scalar",
     )
-    pairs = _pairs(x.rank, pads, axes)
+    pairs = borders(x.rank, pads, axes)
     for dim, pair in zip(x.shape, pairs):
         if cropped := -sum(min(amount, 0) for amount in pair):
             require(mode == "constant" and cropped < size_of(dim), "too much is cropped")
@@ -55,7 +55,7 @@ def _infer_pad(
 def _pad(
     x: Array, value: Array | None = None, *, pads: Sequence[int], mode: str, axes: Sequence[int] | None
 ) -> Array:
-    pairs = _pairs(x.ndim, pads, axes)
+    pairs = borders(x.ndim, pads, axes)
     if mode != "constant":
         return np.pad(x, pairs, mode)  # type: ignore[call-overload]
     kept = x[
@@ -77,7 +77,7 @@ def _pad_is_defined(
     if mode == "constant":
         return True
     room = (
-        max(pair) <= size - (mode == "reflect") for size, pair in zip(x.shape, _pairs(x.ndim, pads, axes))
+        max(pair) <= size - (mode == "reflect") for size, pair in zip(x.shape, borders(x.ndim, pads, axes))
     )
     return x.size > 0 and (mode == "edge" or all(room))
 
@@ -99,13 +99,13 @@ def _onnx_pad(n: Site) -> str:
     require(n.mode != "wrap" or n.opset >= 19, "this opset cannot wrap")
     if n.axes is not None and n.opset >= 18:
         return n.call("Pad", n.x, n.literal(n.pads), n.y, n.literal(n.axes), mode=n.given.get("mode"))
-    befores, afters = zip(*_pairs(n.out[0].rank, n.pads, n.axes))
+    befores, afters = zip(*borders(n.out[0].rank, n.pads, n.axes))
     return n.call("Pad", n.x, n.literal(befores + afters), n.y, mode=n.given.get("mode"))
 
 
 def _torch_pad(n: Site) -> str:
     rank = n.out[0].rank
-    pairs = _pairs(rank, n.pads, n.axes)[::-1]
+    pairs = borders(rank, n.pads, n.axes)[::-1]
     count = max((index + 1 for index, pair in enumerate(pairs) if any(pair)), default=1)
     if n.mode != "constant":
         count = max(count, rank - 2)
@@ -124,7 +124,7 @@ def _torch_pad(n: Site) -> str:
 
 
 def _tf_pad(n: Site) -> str:
-    pairs = [list(pair) for pair in _pairs(n.out[0].rank, n.pads, n.axes)]
+    pairs = [list(pair) for pair in borders(n.out[0].rank, n.pads, n.axes)]
     require(min(n.pads) >= 0, "TensorFlow does not crop")
     if n.mode == "constant":
         return f"tf.pad({n.x}, {pairs}{f', constant_values={n.y}' if n.has(1) else ''})"

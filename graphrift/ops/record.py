@@ -29,7 +29,7 @@ class Op:
     family: str
     traits: Traits
     dtypes: tuple[str, ...]
-    also: Mapping[Dialect, tuple[str, ...]]
+    also: dict[Dialect, tuple[str, ...]]
     infer: Callable[..., Any]
     reference: Callable[..., Any]
     propose: Callable[[Proposer, Value], Proposal]
@@ -117,7 +117,7 @@ def define(
         typed=typed,
         special_values=special_values,
         general=general,
-        also=also or {},
+        also=dict(also or {}),
         ordinary=ordinary,
     )
     return op
@@ -127,6 +127,12 @@ def spell(dialect: Dialect, /, **operators: Spellings) -> None:
     """For a dialect that keeps its spellings in its own file."""
     for name, spellings in operators.items():
         REGISTRY[name].spellings[dialect] = _many(spellings)
+
+
+def widen(dialect: Dialect, dtypes: Sequence[str], names: str) -> None:
+    """The same for further dtypes."""
+    for name in names.split():
+        REGISTRY[name].also[dialect] = tuple(dtypes)
 
 
 def _many(spellings: Spellings) -> tuple[Spelling, ...]:

@@ -101,21 +101,21 @@ def _propose_slice(g: Proposer, x: Value) -> Proposal:
     )
 
 
-def _parts(n: Site) -> dict[int, slice]:
+def slices_of(n: Site) -> dict[int, slice]:
     return _slices(n.types[0].rank, n.starts, n.ends, n.axes, n.steps)
 
 
-def _python_slice(n: Site) -> str:
+def python_slice(n: Site) -> str:
     def text(part: slice) -> str:
         bounds = (part.start, part.stop) if part.step == 1 else (part.start, part.stop, part.step)
         return ":".join("" if bound is None else str(bound) for bound in bounds)
 
-    return n.x + subscript(n.types[0].rank, {axis: text(part) for axis, part in _parts(n).items()})
+    return n.x + subscript(n.types[0].rank, {axis: text(part) for axis, part in slices_of(n).items()})
 
 
 def _windows(n: Site) -> dict[int, range]:
-    require(all(part.step == 1 for part in _parts(n).values()), "a window has no step")
-    return {axis: range(size_of(n.types[0].shape[axis]))[part] for axis, part in _parts(n).items()}
+    require(all(part.step == 1 for part in slices_of(n).values()), "a window has no step")
+    return {axis: range(size_of(n.types[0].shape[axis]))[part] for axis, part in slices_of(n).items()}
 
 
 def _torch_narrow(n: Site) -> str:
@@ -151,8 +151,8 @@ moves(
     ranks=ranks_from(1),
     alias=Alias.VIEW,
     onnx=[lambda n: _onnx_slice(n, "int64"), lambda n: _onnx_slice(n, "int32")],
-    torch=[only(lambda n: min(n.steps or [1]) > 0, _python_slice), _torch_narrow],
-    tf=[_python_slice, _tf_slice],
+    torch=[only(lambda n: min(n.steps or [1]) > 0, python_slice), _torch_narrow],
+    tf=[python_slice, _tf_slice],
 )
 
 
@@ -174,7 +174,7 @@ def propose_select(g: Proposer, x: Value) -> Proposal:
     )
 
 
-def _python_select(n: Site) -> str:
+def python_select(n: Site) -> str:
     return n.x + subscript(n.types[0].rank, {n.axis: str(n.index)})
 
 
@@ -190,8 +190,8 @@ moves(
         lambda n: n.opset >= 11 or n.index >= 0,
         lambda n: n.call("Gather", n.x, n.literal(n.index), axis=n.given.get("axis")),
     ),
-    torch=[_python_select, "{x}.select({axis}, {index})"],
-    tf=_python_select,
+    torch=[python_select, "{x}.select({axis}, {index})"],
+    tf=python_select,
 )
 
 

@@ -52,7 +52,6 @@ PROMISES = {
     "tflite-tvm": TFLITE,
     "pytorch": _TORCH,
     "xla": XLA,
-    "jax": XLA,
     "tensorflow": _GRAPPLER,
     "tflite": TFLITE,
 }

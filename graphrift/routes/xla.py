@@ -47,24 +47,28 @@ def _run(function: Callable[..., Any], feeds: Feeds, *, flags: str, off: list[st
     results = [[y.numpy() for y in function(*map(tf.constant, feed.values()))] for feed in feeds]
 
 
-@stage("compile", "xla", bookkeeping=True)
-def _dump(function: Callable[..., Any], feeds: Feeds, *, pattern: str, optional: bool) -> None:
+def passes_in(files: list[str], optional: bool) -> list[str]:
     """With `.*` XLA dumps the module after each pass that changed it, and with any other pattern after all.
 
     A file is named NUMBER.PIPELINE.after_PASS.before_NEXT.txt, and a pipeline counts as a pass of its parent.
     """
+    steps = re.findall(r"\.\d+\.([^.]+)\.after_([^.]+)\.before_", " ".join(sorted(files)))
+    assert steps, "XLA dumped no passes: it has not compiled the function, or has not read its flags again"
+    pipelines = {"pipeline-start", *(pipeline for pipeline, _ in steps)}
+    names = dict.fromkeys(name for _, name in steps if name not in pipelines)
+    return [name for name in names if not (optional and re.fullmatch(_REQUIRED, name))]
+
+
+@stage("compile", "xla", bookkeeping=True)
+def _dump(function: Callable[..., Any], feeds: Feeds, *, pattern: str, optional: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XLA_FLAGS"] = f"{_LEVEL}0 --xla_dump_to={folder} --xla_dump_hlo_pass_re=" + pattern
         with contextlib.suppress(tf.errors.OpError):
             [function(*map(tf.constant, feed.values())) for feed in feeds]
-        steps = re.findall(r"\.\d+\.([^.]+)\.after_([^.]+)\.before_", " ".join(sorted(os.listdir(folder))))
+        files = os.listdir(folder)
     os.environ["XLA_FLAGS"] = f"{_LEVEL}0 --xla_dump_to= --xla_dump_hlo_pass_re="
     tf.function(tf.negative, autograph=False, jit_compile=True)(tf.constant(0))  # It makes XLA read them.
-    assert steps, "XLA dumped no passes: it has not compiled the function, or has not read its flags again"
-    pipelines = {"pipeline-start", *(pipeline for pipeline, _ in steps)}
-    fired = list(dict.fromkeys(name for _, name in steps if name not in pipelines))
-    if optional:
-        fired = [name for name in fired if not re.fullmatch(_REQUIRED, name)]
+    fired = passes_in(files, optional)
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:

@@ -32,8 +32,9 @@ def each_pattern(*dialects):
 
 
 def exact_matches(dialect, function):
+    opsets = ROUTES[dialect].opsets if dialect in ROUTES else BUILT_IN[dialect].opsets
     for seed in range(ATTEMPTS):
-        g = Builder(SeededChoices(function.__name__, seed), Target(dialect, opsets=ROUTES[dialect].opsets))
+        g = Builder(SeededChoices(function.__name__, seed), Target(dialect, opsets=opsets))
         with suppress(Invalid):
             results = function(g)
             yield g.finish(*([results] if isinstance(results, Value) else results))
@@ -53,7 +54,8 @@ def test_pattern_builds_in_a_good_share_of_attempts(dialect, function):
     pytest.fail(f"only {built} of {ATTEMPTS} attempts made a graph")
 
 
-@each_pattern(*DIALECTS)
+# JAX's baseline would take a minute. It shares these patterns, and its spellings have their own test.
+@each_pattern(*ROUTES)
 def test_pattern_agrees_with_the_baseline(workers, dialect, function):
     route, passed = ROUTES[dialect], 0
     for case in exact_matches(dialect, function):

@@ -9,7 +9,6 @@ from pathlib import Path
 import onnx
 import pytest
 
-from graphrift.emit import DIALECTS
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Target, operators
 from graphrift.generators.single import single_operator
@@ -21,6 +20,7 @@ from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN
 
 ROUTES = {"onnx": BUILT_IN["ort"], "torch": BUILT_IN["aot-eager"], "tf": BUILT_IN["grappler"]}
+JAX = BUILT_IN["jax"]
 
 # Cases for each dtype and spelling. Raise it through the environment after changing an operator.
 CASES = int(os.environ.get("GRAPHRIFT_OPERATOR_CASES", "2"))
@@ -35,7 +35,7 @@ EXCEPTIONS = {
 
 
 def cases(dialect, op, dtype, spelling, wanted):
-    target = Target(dialect, opsets=ROUTES[dialect].opsets)
+    target = Target(dialect, opsets=ROUTES.get(dialect, JAX).opsets)
     draw = SeededChoices(dialect, op.name, dtype, spelling)
     for _ in range(20 * wanted + 60):
         with suppress(Invalid):
@@ -49,11 +49,7 @@ def cases(dialect, op, dtype, spelling, wanted):
 
 @pytest.mark.parametrize(
     ("dialect", "op"),
-    [
-        pytest.param(dialect, op, id=f"{dialect}-{op.name}")
-        for dialect in DIALECTS
-        for op in operators(dialect)
-    ],
+    [pytest.param(dialect, op, id=f"{dialect}-{op.name}") for dialect in ROUTES for op in operators(dialect)],
 )
 def test_operator_agrees_with_the_baseline(workers, dialect, op):
     route = ROUTES[dialect]
@@ -78,6 +74,32 @@ def test_operator_agrees_with_the_baseline(workers, dialect, op):
                     f"{verdict.message}\n{case.program().source}\n{case.feeds}\n{verdict.mismatch}"
                 )
         assert passed[spelling], f"spelling {spelling} never ran"
+
+
+@pytest.mark.parametrize(
+    ("number", "op"), [pytest.param(*one, id=one[1].name) for one in enumerate(operators("jax"))]
+)
+def test_operator_agrees_with_jax(workers, number, op):
+    """JAX without jit compiles every primitive, at three times the cost of StableHLO's interpreter. So that
+    takes most operators first, and each spelling gets one dtype, unless the environment asks for more."""
+    thorough = "GRAPHRIFT_OPERATOR_CASES" in os.environ
+    judges = [JAX.baseline] if thorough or number % 12 == 0 else [JAX.second_opinion, JAX.baseline]
+    dtypes = op.dtypes_in("jax")
+    for spelling in range(len(op.spellings["jax"])):
+        rotated = (dtypes[(number + spelling + turn) % len(dtypes)] for turn in range(len(dtypes)))
+        passed = 0
+        for case in (case for dtype in rotated for case in cases("jax", op, dtype, spelling, CASES)):
+            for judge in judges:
+                verdict = run_baseline(workers, Trial(JAX, case), Reference(case), judge)
+                if verdict.outcome == "passed":
+                    break
+            assert verdict.outcome in ("passed", "unsupported", "inconclusive"), (
+                f"{verdict.message}\n{case.program().source}\n{case.feeds}\n{verdict.mismatch}"
+            )
+            passed += verdict.outcome == "passed"
+            if passed and not thorough:
+                break
+        assert passed, f"spelling {spelling} never ran"
 
 
 def test_every_exception_names_an_operator_and_gives_a_reason():

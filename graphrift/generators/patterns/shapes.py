@@ -1,6 +1,7 @@
 """Shapes as values, as exporters compute them and constant folders resolve them."""
 
 from graphrift.generators.builder import Builder
+from graphrift.generators.generator import spelling
 from graphrift.generators.patterns.parts import computed, either, ranked, twin
 from graphrift.generators.planting import pattern
 from graphrift.ir.types import ALL, NUMBERS, Dialect
@@ -140,7 +141,7 @@ def mask_from_positions(g: Builder) -> Value:
     return g.where(g.apply(g.draw.choice(("greater_equal", "less", "equal")), rows, columns), x, 0)
 
 
-@pattern
+@pattern(only=spelling("unique"))
 def size_that_depends_on_data(g: Builder) -> Value:
     """f(x[x > 0]), shape(nonzero(x))"""
     x = ranked(g, NUMBERS, most=2)
