@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from shlex import join
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from graphrift.campaign.batch import Batch, BatchResult, Made, Note
 from graphrift.campaign.fixed import FixedSchedule
 from graphrift.campaign.proof import prove
+from graphrift.campaign.remarks import Remarks
 from graphrift.errors import UsageError
 from graphrift.ir.types import Dialect
 from graphrift.loaders.formats import identify
@@ -120,10 +121,10 @@ class CheckSchedule:
         files: Sequence[FileCases],
         routes: Sequence[Route],
         options: Mapping[str, Options],
-        note: Callable[[Note], None] = lambda note: None,
+        remarks: Remarks,
     ) -> None:
         """`options` are the user's, by route."""
-        self._routes, self._note = {route.name: route for route in routes}, note
+        self._routes, self._remarks = {route.name: route for route in routes}, remarks
         self._schedules: dict[str, FixedSchedule] = {}
         for file in files:
             given = {route: options.get(route.name, {}) for route in filter(file.takes, routes)}
@@ -139,10 +140,9 @@ class CheckSchedule:
             return
         schedule.record(batch, result, news)
         for item, case in zip(batch.items, result.cases):
-            for note in case.notes:
-                self._note(note)
-                if note.is_error:
-                    self._schedules.pop(batch.source.token, None)
+            self._remarks.record(batch.source.request.path, batch.route, case)
+            if any(note.is_error for note in case.notes):
+                self._schedules.pop(batch.source.token, None)
             if case.outcome in (None, "harness_error") or item.extra or item.dispute or item.proof:
                 continue
             if case.outcome == "passed":

@@ -27,7 +27,6 @@ from graphrift.reports.summary import Run, Tally
 from graphrift.routes.route import Route
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known
-from graphrift.triage.privacy import scrub
 from graphrift.triage.store import Store
 
 SAVE_EVERY = 10.0
@@ -131,8 +130,6 @@ def conduct(campaign: Campaign, ledger: Ledger, schedule: Schedule, crew: Crew, 
                     news = ledger.record(batch, result)
                     if not batch.resumes:
                         schedule.record(batch, result, news)
-                    notes = {scrub(n.text) for case in result.cases for n in case.notes if not n.is_error}
-                    run.warnings += sorted(notes.difference(run.warnings))
                 run.seconds = time.monotonic() - started
                 observer.progress(run)
                 if time.monotonic() - saved > SAVE_EVERY:

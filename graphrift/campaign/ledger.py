@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from graphrift.campaign.batch import Batch, BatchResult
+from graphrift.campaign.batch import Batch, BatchResult, Note
 from graphrift.errors import UsageError
 from graphrift.reports.derived import whole_files
 from graphrift.reports.shortfalls import faults
 from graphrift.reports.summary import Run, Tally
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known, entry_for
+from graphrift.triage.privacy import scrub
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store, read_files, read_finding
 
@@ -72,6 +73,8 @@ class Ledger:
 
     def record(self, batch: Batch, result: BatchResult) -> int:
         """Returns how many bugs are news."""
+        for note in (note for case in result.cases for note in case.notes):
+            self.tell(note)
         before = {finding.id for finding in self.new() if finding.reduced}
         if batch.resumes:
             self._finish(batch.resumes, result)
@@ -154,6 +157,15 @@ class Ledger:
             if not finding.disputed:
                 self.run.findings.append(finding.id)
         self.hit[finding.id] = finding
+
+    def tell(self, note: Note) -> None:
+        text = scrub(f"not checked: {note.text}" if note.is_error else note.text)
+        lines = self.run.warnings if note.is_warning else self.run.notes
+        lines += [text] * (text not in lines)
+
+    def id_of(self, signature: Signature) -> str:
+        """Of the finding under which a hit was filed."""
+        return self._by_signature.get(signature, signature).id
 
     def new(self) -> list[Finding]:
         """Unfinished findings among them."""

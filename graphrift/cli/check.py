@@ -74,16 +74,15 @@ def check(
     A FILE is an ONNX model, an exported or printed torch graph, a SavedModel, a GraphDef, or a Python file
     for torch or TensorFlow. A Python file is EXECUTED, several times, in a worker that is no sandbox.
     """
-    from graphrift.campaign.batch import Note
     from graphrift.campaign.check import CheckSchedule, FileCases, route_options
     from graphrift.campaign.ledger import Ledger
+    from graphrift.campaign.remarks import Remarks
     from graphrift.cli.session import Session
     from graphrift.extensions.loading import pass_routes
     from graphrift.loaders.formats import SCRIPT, identify
     from graphrift.loaders.inputs import beside
     from graphrift.loaders.loading import FileError, Request
     from graphrift.loaders.script_text import own_route
-    from graphrift.triage.privacy import scrub
 
     if inputs and shapes:
         raise UsageError("--inputs and --shape exclude each other")
@@ -116,15 +115,9 @@ def check(
             errors.append(str(FileError(path, f"no route of this run takes {formats[path].name}")))
 
     def schedule(ledger: Ledger) -> CheckSchedule:
-        def note(note: Note) -> None:
-            text = scrub(f"not checked: {note.text}" if note.is_error else note.text)
-            lines = ledger.run.warnings if note.is_warning else ledger.run.notes
-            lines += [text] * (text not in lines)
-            errors.extend([note.text] * (note.is_error and note.text not in errors))
-
-        for text in list(errors):
-            note(Note(text, is_error=True))
-        return CheckSchedule(sources, campaign.routes, chosen, note)
+        taken = [source for source in sources if any(map(source.takes, campaign.routes))]
+        remarks = Remarks(ledger, [source.request.path for source in taken], errors)
+        return CheckSchedule(taken, campaign.routes, chosen, remarks)
 
     ledger = session.run(campaign, schedule)
     if errors:

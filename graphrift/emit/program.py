@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from graphrift.ir.types import Array
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -40,6 +42,8 @@ class Program:
     """It runs a user's script, which may change anything in its process. The worker ends with it."""
     refusals: tuple[str, ...] = ()
     """Errors that the model itself provokes in any tool but the baseline's, which is known to take it."""
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    """Further files, to be read only: each holds an array's bytes, under the name that `weights.py` gives."""
 
 
 def dynamic_axes(axes: Sequence[Sequence[int]]) -> list[str]:

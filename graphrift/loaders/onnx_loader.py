@@ -49,9 +49,9 @@ def survey(request: Request) -> None:
 
 
 def load(request: Request, workers: Workers) -> Loaded:
-    model, own_text, changes, flaws = _model(request)
+    model, weights, own_text, changes, flaws = _model(request)
     stand_in = StandIn(partial(_run_node, workers))
-    blank = OnnxCase(model, [{}], stand_in=stand_in, verbatim=not own_text, flaws=tuple(flaws))
+    blank = OnnxCase(model, [{}], None, stand_in, not own_text, flaws=tuple(flaws), weights=weights)
     complaints = [" ".join(text.partition("\n")[0].split())[:200] for text in flaws.values()]
     feeds, types = _given_feeds(request, model), _input_types(request, model)
     try:
@@ -66,7 +66,7 @@ def load(request: Request, workers: Workers) -> Loaded:
         raise FileError(request.path, f"is too large: {error}") from error
     notes = [f"onnx.checker refuses it, though ONNX Runtime loads it: {text}" for text in complaints]
     notes += [*changes, *made_note(types, feeds)]
-    seconds = case.trace.work / WORK_A_SECOND + model.ByteSize() / BYTES_A_SECOND
+    seconds = case.trace.work / WORK_A_SECOND + case.trace.weights / BYTES_A_SECOND
     parts = [Part(case)]
     with suppress(Invalid):
         # Built anew it may lose its flaws, and with them every tool's excuse for turning it down.
@@ -185,7 +185,7 @@ def _accepted(path: Path, reply: Reply) -> Sequence[Sequence[Array]] | None:
 
 def _require_short_loops(blank: OnnxCase, feed: Feed, workers: Workers) -> None:
     def run(model: ModelProto) -> Sequence[Array] | None:
-        reply = _baseline(workers, binary_program(model), [feed])
+        reply = _baseline(workers, binary_program(model, blank.weights), [feed])
         return None if reply.failure else reply.results[0][: len(model.graph.output)]
 
     require_short_loops(blank.model, run)

@@ -6,8 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, ModelProto
 
-from graphrift.cases.onnx_model import protos
-from graphrift.emit.onnx_flaws import flaws
+from graphrift.cases.onnx_model import lean, protos
 from graphrift.ir.types import Invalid
 
 # What ONNX Runtime refuses too.
@@ -31,7 +30,7 @@ def mend(model: ModelProto) -> tuple[list[str], dict[str, str]]:
 
 
 def _flaws(model: ModelProto) -> dict[str, str]:
-    return {kind: str(error).strip() for kind, error in flaws(model)}
+    return {kind: str(error).strip() for kind, error in lean.flaws(model)}
 
 
 def _sort(model: ModelProto) -> Iterator[str]:

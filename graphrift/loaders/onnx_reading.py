@@ -10,8 +10,8 @@ from google.protobuf import message, text_format
 from onnx import ModelProto, TensorProto, helper
 
 from graphrift.cases import limits
-from graphrift.cases.onnx_model import protos
-from graphrift.ir.types import Invalid
+from graphrift.cases.onnx_model import lean, protos
+from graphrift.ir.types import Array, Invalid
 from graphrift.loaders.formats import HEAD_BYTES, ONNX_TEXT_SUFFIXES, is_onnx_binary, is_onnx_text
 from graphrift.loaders.loading import FileError
 from graphrift.loaders.onnx_mending import mend
@@ -32,7 +32,8 @@ def parse_model(path: Path) -> tuple[ModelProto, bool]:
             limit = TEXT_BYTES if text else limits.WEIGHT_BYTES
             if path.stat().st_size > limit:
                 raise FileError(path, f"the file is larger than the limit of {limit >> 20:,} MiB")
-            data = head + file.read()
+            file.seek(0)
+            data = file.read()
     except OSError as error:
         raise FileError(path, f"cannot be read: {error.strerror}") from error
     model, own_text = _from_text(path, as_text(data)) if text else (_from_binary(path, data), False)
@@ -62,6 +63,8 @@ def _from_text(path: Path, text: str) -> tuple[ModelProto, bool]:
 
 class Read(NamedTuple):
     model: ModelProto
+    """It is lean, if it is large."""
+    weights: Mapping[str, Array]
     own_text: bool
     changes: Sequence[str]
     """What was mended."""
@@ -80,8 +83,9 @@ def read_model(path: Path) -> Read:
         if tensor.data_location == TensorProto.EXTERNAL:
             _load_external(path, tensor)
     try:
-        return Read(model, own_text, *mend(model))
-    except Invalid as error:
+        model, weights = lean.split(model)
+        return Read(model, weights, own_text, *mend(model))
+    except (Invalid, ValueError, KeyError, TypeError) as error:  # A tensor's bytes may not fit its type.
         cause = "is truncated or not" if not model.opset_import else "is not"
         raise FileError(path, f"{cause} a valid ONNX model: {str(error)[:600]}") from error
 

@@ -1,6 +1,7 @@
 """Asking the workers, which alone may import torch and TensorFlow, what eager execution gives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from graphrift.cases.case import Feed
@@ -9,6 +10,7 @@ from graphrift.cases.eager.answers import from_row
 from graphrift.cases.eager.case import Rows
 from graphrift.cases.eager.graph import Graph
 from graphrift.cases.limits import TooLarge
+from graphrift.emit import weights
 from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid
 from graphrift.routes.route import Stage
@@ -39,9 +41,13 @@ def ask(
     workers: Workers, graph: Graph, feeds: Sequence[Feed], question: str, who: Answerer | None = None
 ) -> Rows:
     engine = f"{graph.dialect}_engine"
-    files = {**graph.files(), **source.definitions(graph).files}
-    program = Program((f"from graphrift.cases.eager import answers, {engine}",), "", "None", files)
-    code = f"results = answers.answer({engine}, HERE, feeds, {question!r})"
+    apart = weights.large(graph.constants)
+    lean = replace(graph, constants={name: x for name, x in graph.constants.items() if name not in apart})
+    files = {**lean.files(), **source.definitions(graph).files}
+    imports = (f"from graphrift.cases.eager import answers, {engine}",)
+    program = Program(imports, "", "None", files, weights=weights.by_file(apart))
+    places = {name: (weights.file_name(x), x.dtype.name, x.shape) for name, x in apart.items()}
+    code = f"results = answers.answer({engine}, HERE, feeds, {question!r}, {places!a})"
     return rows(workers, who or ANSWERERS[graph.dialect], program, code, feeds)
 
 

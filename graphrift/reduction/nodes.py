@@ -11,9 +11,12 @@ from graphrift.reduction.cut import Cut, Dataflow, Node, attempt
 from graphrift.reduction.hard_values import hard_values
 from graphrift.reduction.removal import bypassed, removed, stand_ins
 from graphrift.reduction.search import Search, all_then_each, fewest
+from graphrift.reduction.segments import OVERLAP
 
 FEW_NODES = 8
 """So many are cut one by one, without trying runs first."""
+DEEP = 100
+"""Nodes from which a candidate costs by its size, and not by its compile."""
 
 
 def _attempt(search: Search, cut: Cut | None, case: Dataflow | None = None) -> bool:
@@ -25,6 +28,15 @@ def _attempt(search: Search, cut: Cut | None, case: Dataflow | None = None) -> b
 
 def _operations(cut: Cut) -> list[Node]:
     return [node for node in cut.nodes if not node.minor]
+
+
+def halves(search: Search) -> None:
+    """Of a deep case, either half on the recorded values. All that follows then takes half the time."""
+    case, order = search.case, search.case.whole.computing()
+    middle = len(order) // 2
+    for gone in (order[: middle - OVERLAP], order[middle:]) if len(order) > DEEP else ():
+        if _attempt(search, removed(case, gone)):
+            return
 
 
 def fewer_outputs(search: Search) -> None:

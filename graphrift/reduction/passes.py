@@ -11,6 +11,7 @@ def passes(
 ) -> Passes:
     return Passes(
         [
+            nodes.halves,
             tensors.one_static_feed,
             nodes.fewer_effects,
             nodes.fewer_outputs,

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrift.cases.case import Feed
+from graphrift.emit import weights
 from graphrift.emit.literals import numpy_array
 from graphrift.ir.types import Array, is_float
 from graphrift.numerics.spread import gaps
@@ -48,6 +49,7 @@ def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
         code = code.removesuffix(_code(baseline)) + "results = baseline(model, feeds)"
     feeds, files = _feeds(trial.case.feeds)
     files |= program.files
+    files |= {name: bytes(weights.content(array)) for name, array in program.weights.items()}
 
     settings = [] if diagnosis.fill is None else [_FILLED.format(heap_variables(diagnosis.fill))]
     settings += ["HERE = Path(__file__).parent"] if files else []

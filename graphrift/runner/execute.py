@@ -62,7 +62,7 @@ def execute(task: tuple[Any, ...], memory: int, enter: Callable[[int | None], No
                     for outputs, feed in zip(scope["results"], feeds, strict=True)
                 ]
     except (Exception, SystemExit) as error:
-        failure, peak = _describe(error, index), _usage()[1]
+        failure, peak = describe(error, index), _usage()[1]
     return results, _fired(scope), failure, seconds, peak
 
 
@@ -84,13 +84,17 @@ def _fired(scope: dict[str, Any]) -> list[str] | None:
 
 
 @contextmanager
-def _folder(files: dict[str, bytes], scope: dict[str, Any]) -> Iterator[None]:
+def _folder(files: dict[str, bytes | str], scope: dict[str, Any]) -> Iterator[None]:
+    """A string is the path of a file that many tasks share."""
     with tempfile.TemporaryDirectory() as folder:
         scope["HERE"] = Path(folder)
         for name, content in files.items():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+            if isinstance(content, str):
+                path.symlink_to(content)
+            else:
+                path.write_bytes(content)
         yield
 
 
@@ -104,7 +108,7 @@ def _compiled(source: str) -> CodeType:
     return _compile(source, f"<stage {abs(hash(source))}>")
 
 
-def _describe(error: BaseException, stage: int | None) -> tuple[str, int | None, str, str, str]:
+def describe(error: BaseException, stage: int | None) -> tuple[str, int | None, str, str, str]:
     # A wrapper says only that a compiler failed; the error that it was raised from says where.
     root = error
     for _ in range(10):

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from graphrift.emit import weights
 from graphrift.emit.program import Program
 from graphrift.ir.types import Array
 from graphrift.routes.route import Stage
@@ -27,12 +29,14 @@ class Task:
         lines = (*self.program.imports, *(line for stage in self.stages for line in stage.imports))
         return tuple(dict.fromkeys(("import numpy as np", *lines)))
 
-    def packed(self) -> tuple[Any, ...]:
+    def packed(self, shelf: Path | None = None) -> tuple[Any, ...]:
+        """Weights are left in the folder `shelf`, unless they are there already, and go as their paths."""
         program = self.program
+        shared = {name: _shelved(shelf, name, array) for name, array in program.weights.items()}
         return (
             "\n".join(self.imports()),
             f"{program.source}\nmodel = {program.model}\n",
-            dict(program.files),
+            {**program.files, **shared},
             [(f"{stage.definitions}\n{stage.code}\n", stage.bookkeeping) for stage in self.stages],
             [
                 {str(name): wire.pack(np.asarray(array)) for name, array in feed.items()}
@@ -42,6 +46,16 @@ class Task:
             self.fill,
             self.inherited,
         )
+
+
+def _shelved(shelf: Path | None, name: str, array: Array) -> str | bytes:
+    if shelf is None:
+        return bytes(weights.content(array))
+    # A full disk leaves part of a file.
+    if not (path := shelf / name).is_file() or path.stat().st_size != array.nbytes:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(weights.content(array))
+    return str(path)
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,8 @@ class Worker:
     def send(self, tasks: Sequence[Task]) -> None:
         self._progress[0] = wire.NO_STAGE
         self._tails = deque([b""])
-        self._unsent = memoryview(wire.framed((self._limits.memory, [task.packed() for task in tasks])))
+        packed = [task.packed(self._nursery.scratch) for task in tasks]
+        self._unsent = memoryview(wire.framed((self._limits.memory, packed)))
         self._write()
 
     def receive(self, timeout: float, stopping: Callable[[], bool]) -> Reply | Ending:

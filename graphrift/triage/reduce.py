@@ -120,6 +120,7 @@ def _key(trial: Trial) -> bytes:
             errors="replace"
         )
     )
+    digest.update(repr(list(program.weights)).encode())
     for content in program.files.values():
         digest.update(content)
     for feed in trial.case.feeds:

@@ -123,3 +123,18 @@ def test_unreadable_files_do_not_stop_the_others(check_files, saved, tmp_path, c
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert summary["routes"]["ort"]["passed"]
     assert "not checked" in json.dumps(summary)
+
+
+def test_each_of_several_files_has_its_own_verdict(check_files, saved, capsys):
+    fault = "def run(model):\n    if model.graph.node[0].op_type == 'Sin':\n        raise KeyError(1)\n"
+    graph = HEADER + "g (float[2] x) => (float[2] y) { y = %s(x) }"
+    ops = {"first": "Sin", "again": "Sin", "right": "Cos", "random": "RandomNormalLike"}
+    paths = [saved(graph % op, f"{name}.onnxtxt") for name, op in ops.items()]
+    status, [folder] = check_files(*paths, "--onnx-pass", f"{saved(fault, 'fault.py')}:run")
+    lines = capsys.readouterr().out.splitlines()
+    failing = [line.rpartition("/")[2] for line in lines if "fails on" in line]
+    assert failing == [
+        f"{name}.onnxtxt: fails on onnx-pass with {folder.name}" for name in ("first", "again")
+    ]
+    warned = [line.rpartition("/")[2] for line in lines if line.startswith("warning") and ".onnxtxt" in line]
+    assert (status, warned) == (1, ["random.onnxtxt: no value was compared"])

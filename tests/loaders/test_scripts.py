@@ -119,7 +119,8 @@ def test_a_training_script_is_compared_as_graphs_and_as_a_whole(loaded, write, w
 def test_a_fault_in_a_graph_is_reduced_and_stored_as_data(check_files, write, backend):
     script = write("""
         import torch
-        twice = torch.library.custom_op("mine::twice", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor")
+        schema = "(Tensor x) -> Tensor"
+        twice = torch.library.custom_op("mine::twice", lambda x: x * 2, mutates_args=(), schema=schema)
         twice.register_fake(torch.empty_like)
         model = lambda x: twice(x.exp()).tanh().sigmoid() + 1
         def inputs():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,31 @@ from graphrift.cases.eager.engine import Engine
 from graphrift.cases.eager.evaluate import Machine
 from graphrift.cases.eager.graph import GRAPH_FILE, WEIGHTS_FILE, Graph, pack
 from graphrift.cases.eager.sample import Sample, spreads
-from graphrift.ir.types import Array
+from graphrift.emit.weights import content
+from graphrift.ir.types import NUMPY, Array
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import LENIENT, Standard
 
 
-def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -> list[list[Array]]:
+def answer(
+    engine: Engine,
+    folder: Path,
+    feeds: Sequence[Feed],
+    question: str,
+    apart: Mapping[str, tuple[str, str, tuple[int, ...]]],
+) -> list[list[Array]]:
     """For each feed, in the form of `to_row`: the `outputs` and inputs after the call (`guarded` is the same
     under the size limits, and `safe` refuses a feed on which compiled code could trap), the `values` as each
-    was computed, or the `spread` of the former under noise, followed by a standard's words."""
+    was computed, or the `spread` of the former under noise, followed by a standard's words.
+
+    `apart` has the file, dtype and shape of the constants that are not in the graph's own files.
+    """
     graph = Graph.load({name: (folder / name).read_bytes() for name in (GRAPH_FILE, WEIGHTS_FILE)})
+    mapped = {
+        name: np.asarray(np.memmap(folder / file, NUMPY.get(dtype, dtype), "r", shape=shape))
+        for name, (file, dtype, shape) in apart.items()
+    }
+    graph = replace(graph, constants={**graph.constants, **mapped})
     whole, rows = Machine(engine, graph, folder), []
     for feed in feeds:
         machine = whole
@@ -37,13 +53,16 @@ def answer(engine: Engine, folder: Path, feeds: Sequence[Feed], question: str) -
         elif question != "values":
             values = {name: machine.portable(run.final[name]) for name in (*graph.outputs, *feed)}
             changed = (
-                name
-                for name, array in graph.constants.items()
-                if engine.array(run.final[name]).tobytes() != array.tobytes()
+                name for name, x in graph.constants.items() if _differ(engine.array(run.final[name]), x)
             )
             values |= {"/work": run.work, "/written": list(changed)}
         rows.append(to_row(values))
     return rows
+
+
+def _differ(a: Array, b: Array) -> bool:
+    bits = f"u{min(a.itemsize, 8)}"
+    return a.shape != b.shape or not np.array_equal(*(np.frombuffer(content(x), bits) for x in (a, b)))
 
 
 def _backward_written_out(machine: Machine, feed: Feed) -> Graph:

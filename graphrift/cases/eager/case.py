@@ -59,7 +59,7 @@ class EagerCase:
 
     @cached_property
     def values(self) -> Rows:
-        """For each feed, every value as it was computed. One that NumPy cannot hold is None."""
+        """For each feed, every input and result as it was computed. One that NumPy cannot hold is None."""
         return self.ask(self.graph, self.feeds, "values") if self.ask else self.outputs
 
     @cached_property
@@ -132,7 +132,7 @@ class EagerCase:
         return rebuild.whole(self.graph, self.feeds)
 
     def recorded(self, name: str) -> Sequence[Any]:
-        return [row.get(name) for row in self.values]
+        return [row.get(name, self.graph.constants.get(name)) for row in self.values]
 
     def rebuilt(self, cut: Cut) -> "EagerCase":
         return self.edited(rebuild.rebuilt(self.graph, cut))

@@ -30,6 +30,8 @@ class Run:
     recorded: dict[str, Any] = field(default_factory=dict)
     random: set[str] = field(default_factory=set)
     work: int = 0
+    weights: dict[str, Any] = field(default_factory=dict)
+    """The large constants in the form that samples of noise take them in, so that all share one copy."""
 
 
 class Machine:
@@ -56,7 +58,7 @@ class Machine:
         engine = self.engine
         run = Run({name: engine.tensor(array) for name, array in {**self.graph.constants, **feed}.items()})
         for name in run.final:
-            self._note(run, name, record)
+            self._note(run, name, record and name in feed)
         total, state = 0, engine.random_state()
         for node in self.graph.nodes:
             call, operands = self.calls[node.name], [run.final[name] for name in node.reads]

@@ -14,7 +14,7 @@ from graphrift.cases.eager.evaluate import Machine, Run
 from graphrift.cases.eager.graph import Node
 from graphrift.ir.types import require
 from graphrift.numerics import spread
-from graphrift.numerics.evaluate import after_write, apply
+from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply
 from graphrift.numerics.masks import traps
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import Standard
@@ -54,8 +54,12 @@ class Sample:
     def values(self, feed: Feed) -> dict[tuple[str, int], Value]:
         graph, engine = self.machine.graph, self.machine.engine
         for name, array in {**graph.constants, **feed}.items():
-            self.trees[name] = tensor = engine.tensor(array)
-            self.scope[name, 0] = self._presented(tensor, self.run.dtypes[name][0])
+            value = self.run.weights.get(name) or self._presented(
+                engine.tensor(array), self.run.dtypes[name][0]
+            )
+            if name in graph.constants and array.size > WEIGHT_ELEMENTS:
+                self.run.weights[name] = value
+            self.scope[name, 0], self.trees[name] = value, value.source
         with np.errstate(all="ignore"):
             for node in graph.nodes:
                 self._step(node)
@@ -113,7 +117,7 @@ class Sample:
             return None
 
         def kernel(arrays: Sequence[Any]) -> list[Value]:
-            result = self._call(node, operands, arrays, target)
+            result = self._call(node, operands, arrays, target, narrow)
             self.trees.setdefault(node.name, result)
             return [
                 self._presented(leaf, dtype)
@@ -122,6 +126,9 @@ class Sample:
 
         written = self.run.dtypes[target] if kinds.own_name(node.op) == "setitem" else None
         traits, open_ = self._traits(node, operands)
+        # A Python number is rounded to the tensor's dtype first, and that decides where a quotient is whole.
+        is_fixed = "quotient" in traits & self.standard.promises and all(value.exact for value in operands)
+        narrow = is_fixed or node.op.endswith((".view.dtype", ".Bitcast"))
         require(not (self.guarded and traps(traits, operands)), "an integer division may trap")
         terms = 1
         if traits & ACCUMULATING and "elementwise" not in traits:
@@ -162,8 +169,10 @@ class Sample:
         remaining = iter(tensors)
         return [_rebuilt(self.trees[name], remaining) for name in node.reads]
 
-    def _call(self, node: Node, operands: Sequence[Value], arrays: Sequence[Any], target: str) -> Any:
-        """In float64 if there is such a kernel. A write goes to a copy, which is then the result."""
+    def _call(
+        self, node: Node, operands: Sequence[Value], arrays: Sequence[Any], target: str, narrow: bool
+    ) -> Any:
+        """In float64, unless `narrow` or without such a kernel. A write goes to a copy, which is then the result."""
         engine = self.machine.engine
         written = self.scope[target, 0].source if target else None
 
@@ -183,7 +192,7 @@ class Sample:
             return given[node.reads.index(target)] if result is None and target else result
 
         try:
-            return attempt(narrow=node.op.endswith((".view.dtype", ".Bitcast")))
+            return attempt(narrow)
         except Exception:
             return attempt(narrow=True)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import higher_order, kinds, torch_calls
 from graphrift.cases.eager.graph import GRADIENT, ITEM, LEAF, RESERVED, Graph, Node, pack
+from graphrift.emit import weights
 from graphrift.emit.literals import numpy_array
 from graphrift.emit.program import Program, dynamic_axes
 from graphrift.fxtext.graph import Argument, Ref, Symbol
@@ -192,21 +193,30 @@ def program(graph: Graph, feed: Feed, results: Iterable[Any] = ()) -> Program:
     """`results` are the values that the model gives for the feed."""
     shared = definitions(graph)
     limit = INLINE_ELEMENTS if len(graph.constants) <= INLINE_CONSTANTS else 8
-    constants = {name: _widened(array) for name, array in graph.constants.items()}
+    apart = weights.large(graph.constants)
+    constants = {name: _widened(array) for name, array in graph.constants.items() if name not in apart}
     stored = {name: array for name, array in constants.items() if array.size > limit}
     arrays = {
         identifier(name): f"WEIGHTS[{name!r}]" if name in stored else numpy_array(array)
         for name, array in constants.items()
     }
-    weights = f'WEIGHTS = dict(np.load(HERE / "{WEIGHTS}"))' if stored else ""
+    arrays |= {identifier(name): _from_file(array) for name, array in apart.items()}
+    loading = f'WEIGHTS = dict(np.load(HERE / "{WEIGHTS}"))' if stored else ""
     form = _FORMS[graph.dialect]
     lines = form.write(graph, arrays, feed)
     narrow = (
         _AS_TENSOR if any(map(_is_bfloat16, feed.values())) else BFLOAT16 * any(map(_is_bfloat16, results))
     )
-    source = "\n\n".join(filter(None, [narrow, weights, shared.source, "\n".join(lines)]))
+    source = "\n\n".join(filter(None, [narrow, loading, shared.source, "\n".join(lines)]))
     files = {**shared.files, **({WEIGHTS: pack(stored)} if stored else {})}
-    return Program(shared.imports, source, form.model, files)
+    return Program(shared.imports, source, form.model, files, weights=weights.by_file(apart))
+
+
+def _from_file(array: Array) -> str:
+    read = f'np.fromfile(HERE / "{weights.file_name(array)}", '
+    if _is_bfloat16(array):  # It is the upper half of a float32.
+        return f'({read}"uint16").astype("uint32") << 16).view("float32").reshape{array.shape}'
+    return f"{read}{array.dtype.name!r}).reshape{array.shape}"
 
 
 def _is_bfloat16(value: Any) -> bool:

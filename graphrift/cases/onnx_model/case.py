@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +12,17 @@ import numpy as np
 from onnx import ModelProto, SequenceProto, numpy_helper
 
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.onnx_model import evaluate, rebuild
+from graphrift.cases.onnx_model import evaluate, lean, rebuild
 from graphrift.cases.onnx_model.control import trips_up_to
 from graphrift.cases.onnx_model.kernels import StandIn
 from graphrift.cases.onnx_model.operators import traits_by_type
 from graphrift.cases.onnx_model.parts import Parts
 from graphrift.cases.onnx_model.plan import Step, plan_steps
 from graphrift.cases.onnx_model.program import binary_program, text_program, with_flaws
-from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads, require_valid
+from graphrift.cases.onnx_model.protos import attribute_text, every_node, op_name, reads
 from graphrift.emit import onnx_flaws
 from graphrift.emit.program import Program
+from graphrift.emit.weights import by_file
 from graphrift.ir.types import Array, Dialect, Invalid, is_float, require
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.spread import Row, Spread, between, folded, sampled
@@ -51,6 +52,8 @@ class OnnxCase:
     """With `outputs`: how far noise moves them, for a model that cannot be evaluated here."""
     flaws: Sequence[str] = ()
     """What the checker holds against a model that ONNX Runtime loads. No edit or route may add to them."""
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    """The files that the model names, if it is lean."""
 
     kind = "onnx"
 
@@ -64,7 +67,7 @@ class OnnxCase:
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts.of(self.model, self.feeds)
+        return Parts.of(self.model, self.feeds, self.weights)
 
     @cached_property
     def steps(self) -> Sequence[Step]:
@@ -97,9 +100,9 @@ class OnnxCase:
         with trips_up_to(self._trips_in_edits):
             trace = evaluate.trace(steps, parts.constants, parts.feeds, self.stand_in, self.trace)
         model = parts.model(trace.values)
-        flaws = require_valid(model, self.flaws)
+        flaws, weights = lean.require_valid(model, self.flaws), by_file(parts.apart)
         verbatim = self.verbatim if verbatim is None else verbatim
-        case = OnnxCase(model, parts.feeds, stand_in=self.stand_in, verbatim=verbatim, flaws=flaws)
+        case = OnnxCase(model, parts.feeds, None, self.stand_in, verbatim, flaws=flaws, weights=weights)
         # The same arrays, so that the next edit finds what has been computed from them.
         edge = {value.name: value for value in (*model.graph.output, *model.graph.input)}
         vars(case).update(parts=replace(parts, declared={**parts.declared, **edge}), steps=steps, trace=trace)
@@ -107,7 +110,7 @@ class OnnxCase:
 
     def with_feeds(self, feeds: Sequence[Feed], earlier: evaluate.Trace | None = None) -> "OnnxCase":
         """The same model, evaluated on other inputs. Raises `Invalid` if it cannot be."""
-        case = OnnxCase(self.model, feeds, stand_in=self.stand_in, verbatim=self.verbatim, flaws=self.flaws)
+        case = replace(self, feeds=feeds, outputs=None, spread=None)
         trace = evaluate.trace(self.steps, self.parts.constants, feeds, self.stand_in, earlier)
         parts = replace(self.parts, feeds=feeds)
         vars(case).update(parts=parts, steps=self.steps, trace=trace, _program=self._program)
@@ -158,7 +161,8 @@ class OnnxCase:
 
     @cached_property
     def _program(self) -> Program:
-        program = (None if self.verbatim else text_program(self.model)) or binary_program(self.model)
+        text = None if self.verbatim or self.weights else text_program(self.model)
+        program = text or binary_program(self.model, self.weights)
         return with_flaws(program, self.flaws) if self.flaws else program
 
     def program(self) -> Program:
@@ -241,7 +245,7 @@ class OnnxCase:
         ]
         sequence = SequenceProto(sequence_values=[SequenceProto(tensor_values=feed) for feed in feeds])
         files = {
-            "case.onnx": self.model.SerializeToString(),
+            "case.onnx": lean.whole(self.model, self.weights).SerializeToString(),
             "case.inputs.pb": sequence.SerializeToString(),
             "case.json": json.dumps(
                 {"verbatim": self.verbatim} | ({"flawed": True} if self.flaws else {})
@@ -280,9 +284,9 @@ def _readable(search: Search) -> None:
     case = search.case
     with suppress(Invalid):
         for parts in (rebuild.tidied(case.parts), *[case.parts] * case.verbatim):
-            if (text := case.edited(parts, verbatim=False)).program() != case.program() and search.fails(
-                text
-            ):
+            text = case.edited(parts, verbatim=False)
+            forms = [(program.source, program.files) for program in (text.program(), case.program())]
+            if forms[0] != forms[1] and search.fails(text):
                 return
 
 

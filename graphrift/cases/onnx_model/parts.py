@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
 from graphrift.cases.case import Feed
+from graphrift.cases.onnx_model import lean
 from graphrift.cases.onnx_model.protos import (
     constants_of,
     copy,
@@ -38,13 +39,17 @@ class Parts:
     """Constants that are inputs too."""
 
     @classmethod
-    def of(cls, model: ModelProto, feeds: Sequence[Feed]) -> "Parts":
+    def of(cls, model: ModelProto, feeds: Sequence[Feed], files: Mapping[str, Array]) -> "Parts":
+        """`files` are those that a lean model names."""
         graph = model.graph
         header = ModelProto(
             **{field.name: value for field, value in model.ListFields() if field.name != "graph"}
         )
         header.graph.name = graph.name
-        constants = constants_of(graph)
+        apart = {
+            tensor.name: files[lean.file_of(tensor)] for tensor in filter(lean.file_of, graph.initializer)
+        }
+        constants = constants_of(graph, apart)
         return cls(
             header,
             list(graph.node),
@@ -52,7 +57,7 @@ class Parts:
             feeds,
             [output.name for output in graph.output],
             {value.name: value for value in (*graph.value_info, *graph.output, *graph.input)},
-            {tensor.name: tensor for tensor in graph.initializer},
+            {tensor.name: tensor for tensor in graph.initializer if tensor.name not in apart},
             {value.name for value in graph.input if value.name in constants},
         )
 
@@ -71,6 +76,11 @@ class Parts:
             outputs=outputs,
             stored={name: tensor for name, tensor in self.stored.items() if name in names},
         )
+
+    @property
+    def apart(self) -> dict[str, Array]:
+        """The constants that its model has only stubs for."""
+        return lean.large({name: array for name, array in self.constants.items() if name not in self.stored})
 
     def model(self, values: Sequence[Mapping[str, Value]]) -> ModelProto:
         """`values` are its own under each feed."""
@@ -103,8 +113,9 @@ class Parts:
         graph.node.extend(self.nodes)
         graph.input.extend(map(declare, inputs))
         graph.output.extend(map(declare, self.outputs))
+        stored = {**self.stored, **{name: lean.stub(name, array) for name, array in self.apart.items()}}
         for name, array in self.constants.items():
-            tensor = self.stored[name] if name in self.stored else numpy_helper.from_array(array, name)
+            tensor = stored[name] if name in stored else numpy_helper.from_array(array, name)
             graph.initializer.add().CopyFrom(tensor)
         inner = (name for node in self.nodes for name in node.output if name not in self.outputs)
         graph.value_info.extend(self.declared[name] for name in inner if fits(name))

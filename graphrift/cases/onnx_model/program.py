@@ -1,7 +1,7 @@
 """A model as the source that a worker runs and a repro shows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -14,6 +14,7 @@ from graphrift.cases.onnx_model.protos import copy, every_node, tensors
 from graphrift.emit.onnx_flaws import check_beyond
 from graphrift.emit.program import Program
 from graphrift.emit.sources import standalone
+from graphrift.ir.types import Array
 
 TEXT_NODES = 80
 TEXT_CHARACTERS = 30_000
@@ -27,11 +28,21 @@ def load_model():
     model = onnx.parser.parse_model(MODEL)
     onnx.load_external_data_for_model(model, str(HERE))
     return model"""
+_LEAN = """\
+def load_model():
+    model = onnx.load(HERE / "model.onnx", load_external_data=False)
+    for tensor in model.graph.initializer:
+        if tensor.external_data:
+            tensor.raw_data = (HERE / tensor.external_data.pop().value).read_bytes()
+            tensor.ClearField("data_location")
+    return model"""
 
 
-def binary_program(model: ModelProto) -> Program:
-    load = 'onnx.load(HERE / "model.onnx")'
-    return Program(("import onnx",), "", load, {"model.onnx": model.SerializeToString()})
+def binary_program(model: ModelProto, weights: Mapping[str, Array] | None = None) -> Program:
+    """`weights` are the files that a lean model names."""
+    source, load = (_LEAN, "load_model()") if weights else ("", 'onnx.load(HERE / "model.onnx")')
+    files = {"model.onnx": model.SerializeToString()}
+    return Program(("import onnx",), source, load, files, weights=weights or {})
 
 
 def with_flaws(program: Program, kinds: Sequence[str]) -> Program:

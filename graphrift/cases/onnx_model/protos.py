@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from graphrift.emit.onnx_flaws import flaws
-from graphrift.ir.types import Array, Dim, Invalid, TensorType
+from graphrift.ir.types import Array, Dim, TensorType
 from graphrift.numerics.names import own_to_canonical
 
 
@@ -86,8 +85,12 @@ def qualified(node: NodeProto) -> str:
     return str(node.op_type if is_standard(node) else f"{node.domain}.{node.op_type}")
 
 
-def constants_of(graph: GraphProto) -> dict[str, Array]:
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+def constants_of(graph: GraphProto, known: Mapping[str, Array] | None = None) -> dict[str, Array]:
+    """Those that are `known` are not read."""
+    known = known or {}
+    arrays = {
+        x.name: known[x.name] if x.name in known else numpy_helper.to_array(x) for x in graph.initializer
+    }
     for sparse in graph.sparse_initializer:
         values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
         dense = arrays[sparse.values.name] = np.zeros(tuple(sparse.dims), values.dtype)
@@ -113,16 +116,6 @@ def declared_type(value: ValueInfoProto) -> TensorType:
 def declaration(name: str, array: Array, shape: Iterable[Dim] | None = None) -> ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, element, list(array.shape if shape is None else shape))
-
-
-def require_valid(model: ModelProto, known: Sequence[str] = ()) -> list[str]:
-    """Returns the kinds of flaw that it has, which must be among the `known` ones."""
-    found = []
-    for kind, error in flaws(model):
-        if kind not in known:
-            raise Invalid(str(error).strip()) from error
-        found.append(kind)
-    return found
 
 
 def op_name(op_type: str) -> str:

@@ -23,6 +23,7 @@ from graphrift.cases.onnx_model.protos import (
     renamed,
     walk,
 )
+from graphrift.emit.weights import by_file
 from graphrift.ir.types import Invalid, require
 from graphrift.reduction.cut import Cut, Node
 
@@ -106,7 +107,7 @@ def without_functions(parts: Parts, model: ModelProto) -> Ideas:
     with suppress(RuntimeError, onnx.checker.ValidationError):
         flat = onnx.inliner.inline_local_functions(model) if model.functions else model
         if len(flat.functions) < len(model.functions):
-            yield ("inlined", len(parts.nodes)), Parts.of(flat, parts.feeds)
+            yield ("inlined", len(parts.nodes)), Parts.of(flat, parts.feeds, by_file(parts.apart))
 
 
 def simpler_bodies(parts: Parts, trace: Trace) -> Ideas:

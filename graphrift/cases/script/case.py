@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -133,16 +133,21 @@ class ScriptCase:
         return [self._expected]
 
     @cached_property
-    def _leeways(self) -> dict[Standard, Leeway]:
+    def _drawn(self) -> dict[Standard, tuple[list[Leeway], Iterator[Leeway]]]:
         return {}
 
-    def _leeway(self, standard: Standard) -> Leeway:
+    def _leeways(self, standard: Standard) -> Iterator[Leeway]:
+        """Each is wider than the last. A sample runs the whole script, so it is taken only on demand."""
         standard = replace(STRICT, precision=standard.precision)  # A script's inputs are the user's own.
-        if standard not in self._leeways:
-            self._leeways[standard] = self.stored_leeway or self._sampled(standard)
-        return self._leeways[standard]
+        source = iter([self.stored_leeway]) if self.stored_leeway else self._sampled(standard)
+        known, rest = self._drawn.setdefault(standard, ([], source))
+        for index in count():
+            known += islice(rest, int(index == len(known)))
+            if index == len(known):
+                return
+            yield known[index]
 
-    def _sampled(self, standard: Standard) -> Leeway:
+    def _sampled(self, standard: Standard) -> Iterator[Leeway]:
         assert self.ask is not None
         widest: spread.Spread = ()
         lines: set[int] = set()
@@ -151,17 +156,18 @@ class ScriptCase:
             try:
                 sample = self.ask(self.source, (index, standard))
             except Invalid:
-                return Leeway([None] * len(self._expected), range(1 << 31))
+                yield Leeway([None] * len(self._expected), range(1 << 31))
+                return
             row = [sample.get(name) for name in self.output_names()]
             gaps = [*spread.between(self._expected, row)[: len(self.names)], *still]
             widest = spread.wider(widest, gaps) if widest else gaps
             lines.update(sample["/failed"])
+            yield Leeway([None if each is None else spread.evened(each) for each in widest], sorted(lines))
             if index + 1 >= (SAMPLES_WITH_JUMPS if sample["/jumps"] else SAMPLES):
-                break
-        return Leeway([None if each is None else spread.evened(each) for each in widest], sorted(lines))
+                return
 
     def spreads(self, feed: int, standard: Standard) -> Iterator[spread.Spread]:
-        yield self._leeway(standard).spread
+        return (leeway.spread for leeway in self._leeways(standard))
 
     def reviewed(self, row: Sequence[Array], standard: Standard) -> tuple[list[Array], list[Array | None]]:
         """A route's results, and what to hold them against. A value that says nothing is left out: one of a
@@ -192,10 +198,9 @@ class ScriptCase:
 
     def _rounding_fails(self, line: int, standard: Standard) -> bool:
         """A line that is no check itself may be where a script reports those that failed."""
-        lines = self._leeway(standard).lines
         checks = filter(statements.is_check, statements.statements(self.source.text))
         is_check = any(check.lineno <= line <= (check.end_lineno or 0) for check in checks)
-        return line in lines or (bool(lines) and not is_check)
+        return any(line in lines or (lines and not is_check) for _, lines in self._leeways(standard))
 
     def described(self, tensor: int, actual: Array | None, message: str) -> str:
         if self.whole and actual is not None and tensor == len(self.names) + 1:
@@ -213,7 +218,7 @@ class ScriptCase:
         return iter(())
 
     def files(self) -> Mapping[str, bytes]:
-        leeway = self._leeway(next(iter(self._leeways), STRICT))
+        *_, leeway = self._leeways(next(iter(self._drawn), STRICT))
         arrays = {f"value{i}": array for i, array in enumerate(self.values.values())}
         arrays |= {f"spread{i}": array for i, array in enumerate(leeway.spread) if array is not None}
         form = {

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphrift.cases.onnx_model import OnnxCase, protos
+from graphrift.cases.onnx_model import OnnxCase, lean, protos
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def onnx_case():
 
     def make(graph, opset=18, outputs=None, **values):
         model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}, "my" : 1]>\n{graph}')
-        protos.require_valid(model)
+        lean.require_valid(model)
         feed = {v.name: np.array(values[v.name], protos.declared_type(v).dtype) for v in model.graph.input}
         return OnnxCase(model, [feed], outputs)
 
