@@ -172,7 +172,7 @@ class Sample:
     def _call(
         self, node: Node, operands: Sequence[Value], arrays: Sequence[Any], target: str, narrow: bool
     ) -> Any:
-        """In float64, unless `narrow` or without such a kernel. A write goes to a copy, which is then the result."""
+        """In float64 where it can and may be. A write goes to a copy, which is then the result."""
         engine = self.machine.engine
         written = self.scope[target, 0].source if target else None
 

@@ -191,6 +191,8 @@ class Script:
 class Recorded:
     """An array that routes can read as they read a tensor."""
 
+    dtype = None
+
     def __init__(self, array: Any) -> None:
         self.numpy = lambda: array
         self.detach = self.clone = self.cpu = lambda: self
