@@ -36,11 +36,12 @@ def canary(workers: Workers, route: Route) -> str:
         return f"in {route.against.python}, {trouble}"
     trial = Trial(route, _graph(route, "add"))
     reference = Reference(trial.case)
+    # The route goes first, so that its worker is forked after its imports and need not repeat them.
+    stages = prepared(trial.case.program(), route.stages({}))
+    reply = run_stages(workers, trial, stages)
     baseline = run_baseline(workers, trial, reference, route.baseline)
     if baseline.outcome != "passed":
         return f"{route.baseline.label} cannot add two tensors: {baseline.message}"
-    stages = prepared(trial.case.program(), route.stages({}))
-    reply = run_stages(workers, trial, stages)
     if failure := reply.failure:
         # A user's compiler that gets this wrong has a bug to report. One of ours is badly installed.
         setup = failure.stage is None or stages[failure.stage].bookkeeping

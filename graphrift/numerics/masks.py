@@ -165,6 +165,11 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield from _non_finite(
                 traits, [value for value in data if value.float_type], result.data, standard
             )
+    if "large" not in standard.promises and "moves" not in traits:
+        # Some kernels go through float32, even those that only compare.
+        yield any(value.is_integer and value.peak > 2**24 for value in data)
+        if result.is_integer and data and "casts" not in traits:
+            yield np.abs(result.data.astype(np.float64)) > 2**24
     if "bounds" in traits and len(data) == 3 and data[1].is_tensor and data[2].is_tensor:
         yield data[1].data > data[2].data
 
@@ -201,9 +206,6 @@ def _integers(
             yield (y < 0) | (y >= limits.bits)
         if "function" in traits:
             yield y < 0
-    if "large" not in promises and traits.isdisjoint(ERRORLESS):
-        # Some kernels go through floats.
-        yield any(value.is_integer and value.peak > 2**24 for value in data)
     plain = "rounds" in traits and "divides" not in traits and limits.bits >= 32
     promised = "wrap-unsigned" if limits.min == 0 else "wrap-int32" if plain else "wrap"
     if "shifts" in traits and promises.isdisjoint(("wrap", promised)):

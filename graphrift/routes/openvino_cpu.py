@@ -44,17 +44,21 @@ _REFUSALS = (
 )
 _HEADLINES = (
     # Each layer of C++ adds a line that says where it rethrew.
-    r"^.*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n(?:While validating [^\n]*\n)?([^\n]+)",
+    r"^.*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n"
+    r"(?:While validating [^\n]*\n)?(?:Shape inference input shapes [^\n]*\n)?([^\n]+)",
 )
 
 
 @stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
-def _read(model: onnx.ModelProto, *, convert: bool) -> None:
+def _read(model: onnx.ModelProto) -> None:
     core = ov.Core()
-    if convert:
-        network = ov.convert_model(io.BytesIO(model.SerializeToString()))
-    else:
-        network = core.read_model(model.SerializeToString())
+    network = core.read_model(model.SerializeToString())
+
+
+# It starts by reading too, but an error of the frontend would then seem to come from another place.
+@stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
+def _convert(model: onnx.ModelProto) -> None:
+    network = ov.convert_model(io.BytesIO(model.SerializeToString()))
 
 
 def wide_integers(model: onnx.ModelProto, feeds: Feeds) -> Iterator[Array]:
@@ -145,8 +149,8 @@ def _passes(core: ov.Core, network: ov.Model, config: dict[str, object], *, chan
 
 def _loaded(options: Options) -> tuple[Stage, ...]:
     load = option(options, OPTIONS, "load")
-    reload = [_reload()] if load == "IR" else []
-    return _read(convert=load != "read_model"), _admit(), *reload, _configure(off=switched(options))
+    further = {"read_model": (), "convert_model": (_convert(),), "IR": (_convert(), _reload())}[load]
+    return _read(), _admit(), *further, _configure(off=switched(options))
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
@@ -178,9 +182,9 @@ ROUTES = (
 
 PROMISES = {
     "openvino": promise(
-        "tiny specified",
-        "OpenVINO's CPU plugin computes integers as float32 and saturates them, and Relu drops NaN. Reports "
-        "of each stay open (openvino#37956, #35647, #35649), and ONNX is silent on overflow and on that NaN.",
+        "specified",
+        "OpenVINO's CPU plugin approximates functions, computes integers as float32 and saturates them, and "
+        "drops NaN in Relu. Reports of the last three stay open (openvino#37956, #35647, #35649).",
     )
 }
 

@@ -103,6 +103,20 @@ def test_what_nobody_promises_is_masked_and_the_rest_compared(build, values, rig
     assert not accepts(case, wrong)
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "rounded"),
+    [
+        ("relu", [[2**24 + 1]], [2**24]),
+        ("equal", [[2**24 + 1], [2**24]], [True]),
+        ("mul", [[4097], [4097]], [4097**2 - 1]),
+    ],
+)
+def test_integers_may_go_through_float32_only_where_large_ones_are_not_promised(name, values, rounded):
+    case = hard(op(name), *values, dtype="int32")
+    assert accepts(case, rounded, Standard(STRICT.promises - {"large"}))
+    assert not accepts(case, rounded)
+
+
 def test_an_integer_scatter_is_open_only_where_it_overflows():
     g = Builder(SeededChoices(0), Target("tf"), symbolic=False, style={})
     updates = g.feeding([np.int32([1, 2, 3])], "int32", (3,))
