@@ -19,6 +19,7 @@ from graphrift.oracles.judge import prepared
 from graphrift.reports.formatting import WIDTH, formatted
 from graphrift.reports.printable import plain
 from graphrift.routes.route import OFF, Stage
+from graphrift.runner import telemetry
 from graphrift.runner.kernel import heap_variables
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
@@ -94,7 +95,7 @@ def _docstring(finding: Finding) -> str:
 
 
 def _imports(lines: Sequence[str], body: str) -> str:
-    setup = ['os.environ["ORT_DISABLE_TELEMETRY"] = "1"'] if any("onnx" in line for line in lines) else []
+    setup = telemetry.statements("\n".join([*lines, body]))
     used = [
         f"import {name}" for name in STANDARD_MODULES if re.search(rf"\b{name}\.", " ".join([*setup, body]))
     ]

@@ -24,10 +24,6 @@ if TYPE_CHECKING:
     import onnxruntime
     import openvino as ov
 
-# Importing openvino sends an event unless its telemetry package is missing. The two statements are one entry,
-# so that nothing can reorder them.
-IMPORT = 'import sys; sys.modules["openvino_telemetry"] = None; import openvino as ov'
-
 # `convert_model` also runs the offline transformations, and `IR` then saves the model and reads it again.
 OPTIONS = {"load": ("read_model", "read_model", "convert_model", "IR")}
 
@@ -49,14 +45,14 @@ _HEADLINES = (
 )
 
 
-@stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("frontend", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
 def _read(model: onnx.ModelProto) -> None:
     core = ov.Core()
     network = core.read_model(model.SerializeToString())
 
 
 # It starts by reading too, but an error of the frontend would then seem to come from another place.
-@stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("frontend", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
 def _convert(model: onnx.ModelProto) -> None:
     network = ov.convert_model(io.BytesIO(model.SerializeToString()))
 
@@ -82,7 +78,7 @@ def wide_integers(model: onnx.ModelProto, feeds: Feeds) -> Iterator[Array]:
             yield from [x for feed in feeds for x in session.run(None, feed)]
 
 
-@stage("frontend", "openvino", (IMPORT,), refusals=("the CPU plugin narrows",), bookkeeping=True)
+@stage("frontend", "openvino", refusals=("the CPU plugin narrows",), bookkeeping=True)
 def _admit(model: onnx.ModelProto, feeds: Feeds, network: ov.Model) -> None:
     """The CPU plugin is documented to compute float64 as float32, and 64-bit integers as 32-bit ones."""
     if any(x.get_element_type() == ov.Type.f64 for op in network.get_ops() for x in op.outputs()):
@@ -91,7 +87,7 @@ def _admit(model: onnx.ModelProto, feeds: Feeds, network: ov.Model) -> None:
         raise NotImplementedError("the CPU plugin narrows integers that this model needs in full")
 
 
-@stage("frontend", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("frontend", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
 def _reload(core: ov.Core, network: ov.Model) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ov.save_model(network, f"{folder}/model.xml", compress_to_fp16=False)
@@ -123,7 +119,7 @@ def _compile(core: ov.Core, network: ov.Model, config: dict[str, object], *, off
         compiled = core.compile_model(network, "CPU", config)
 
 
-@stage("run", "openvino", (IMPORT,), refusals=_REFUSALS, headlines=_HEADLINES)
+@stage("run", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
 def _run(
     model: onnx.ModelProto, feeds: Feeds, network: ov.Model, compiled: ov.CompiledModel, *, off: list[str]
 ) -> None:
