@@ -66,7 +66,10 @@ class Job:
             result.switches = self._proven.get(route, ())
             for case in turn.cases() if not result.broken else ():
                 result.cases.append(case)
-                late = time.monotonic() > min(started + TURN_SECONDS, deadline)
+                # Cases that have run together and wait to be judged would all have to run again.
+                late = time.monotonic() > (
+                    deadline if turn.waiting else min(started + TURN_SECONDS, deadline)
+                )
                 if result.findings or late or self.workers.stopping():
                     break
         except Interrupted:
@@ -83,6 +86,7 @@ class _Turn:
     def __init__(self, batch: Batch, route: Route, investigator: Investigator, result: BatchResult) -> None:
         self._batch, self._route, self._result = batch, route, result
         self._investigator, self._workers = investigator, investigator.workers
+        self.waiting = 0
 
     def cases(self) -> Iterator[CaseResult]:
         """A user's compiler gets them one by one: it may hang on each, and the run must still end in time."""
@@ -92,7 +96,9 @@ class _Turn:
             replies = self._replies(
                 [made.trial for _, made in group if isinstance(made, Made) and made.trial]
             )
+            self.waiting = len(group)
             for item, made in group:
+                self.waiting -= 1
                 yield self._run(item, made, replies) if isinstance(made, Made) else made
 
     def _replies(self, trials: Sequence[Trial]) -> Mapping[Trial, Reply]:
