@@ -75,7 +75,9 @@ def choose_generators(names: Sequence[str]) -> list[Generator]:
 def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str, float]:
     emphasis = EMPHASIS if route.packing else {}
     return {
-        generator.name: generator.weight * emphasis.get(generator.name.partition("/")[0], 1)
+        generator.name: generator.weight
+        * emphasis.get(generator.name.partition("/")[0], 1)
+        * route.themes.get(generator.theme, 1)
         for generator in generators
         if route.dialect in generator.dialects and (route.backward or not generator.backward)
     }

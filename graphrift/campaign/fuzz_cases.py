@@ -169,7 +169,7 @@ def hard_calls(route: Route) -> int:
 def _generate(generator: Generator, draw: Choices, target: Target, refused: Mapping[int, Pairs]) -> Case:
     """Each attempt draws its opset anew, since a pattern may exist in some opsets only."""
     for _ in range(STEERED_ATTEMPTS if refused else 0):
-        opset = draw.choice(target.opsets)
+        opset = draw.choice(generator.suited(target).opsets)
         with suppress(Invalid):
             return generator.attempt(draw, replace(target, opsets=(opset,), avoid=refused[opset]))
     return generator.generate(draw, target)

@@ -36,6 +36,13 @@ ELEMENTS = {
 
 # By the first opset that needs each.
 _IR_VERSIONS = {1: 3, 9: 4, 10: 5, 11: 6, 12: 7, 13: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
+_ML = "ai.onnx.ml"
+# The version of that domain that came out with each opset. The fifth drops the tree ensembles in use.
+_ML_VERSIONS = {1: 1, 11: 2, 16: 3, 20: 4}
+
+
+def _at(opset: int, versions: Mapping[int, int]) -> int:
+    return max(version for first, version in versions.items() if first <= opset)
 
 
 # The parser leaves nodes unnamed and fills typed fields. Optimizers have other code for what exporters write.
@@ -75,13 +82,14 @@ class OnnxWriter(Writer):
     @classmethod
     def text(cls, graph: Graph) -> str:
         opset = graph.style.get("opset", DEFAULT_OPSET)
-        ir_version = max(version for first, version in _IR_VERSIONS.items() if first <= opset)
-        header = f'<ir_version: {3 if graph.style.get("ir_3") else ir_version}, opset_import: ["" : {opset}]>'
-        return "\n".join([header, *cls(graph.types, graph.constants, graph.style)._graph("model", graph)])
+        ir_version = 3 if graph.style.get("ir_3") else _at(opset, _IR_VERSIONS)
+        text = "\n".join(cls(graph.types, graph.constants, graph.style)._graph("model", graph))
+        ml = f', "{_ML}" : {_at(opset, _ML_VERSIONS)}' if f" = {_ML}." in text else ""
+        return f'<ir_version: {ir_version}, opset_import: ["" : {opset}{ml}]>\n{text}'
 
     @classmethod
     def operators_in(cls, text: str) -> set[str]:
-        return set(re.findall(r" = ([A-Z]\w*)[<(]", text))
+        return set(re.findall(r" = (?:[a-z.]+\.)?([A-Z]\w*)[<(]", text))
 
     @classmethod
     @cache
@@ -92,13 +100,16 @@ class OnnxWriter(Writer):
 
     @classmethod
     def helper_dtypes(cls, graph: Graph) -> set[str]:
-        from onnx import parser, shape_inference
+        from onnx import TensorProto, parser, shape_inference
 
         if not re.search(r"^ *(?:t\d|dead )", text := cls.text(graph), re.MULTILINE):
             return set()
         values = shape_inference.infer_shapes(parser.parse_model(text)).graph.value_info
         helpers = {value.type.tensor_type.elem_type for value in values if value.name[0] in "td"}
-        return {dtype for dtype, (_, number) in ELEMENTS.items() if number in helpers}
+        names = {number: dtype for dtype, (_, number) in ELEMENTS.items()}
+        return {
+            names.get(number) or TensorProto.DataType.Name(number).lower() for number in helpers if number
+        }
 
     def _graph(self, name: str, graph: Graph) -> list[str]:
         for node in graph.nodes:
@@ -222,9 +233,11 @@ class _Schema(NamedTuple):
 def _schema(op: str, opset: int) -> _Schema | None:
     from onnx import defs
 
-    if not defs.has(op, opset):
+    domain, _, op = op.rpartition(".")
+    version = _at(opset, _ML_VERSIONS) if domain else opset
+    if not defs.has(op, version, domain):
         return None
-    schema = defs.get_schema(op, opset)
+    schema = defs.get_schema(op, version, domain)
     if schema.deprecated:
         return None
     dtypes = [

@@ -181,14 +181,17 @@ class Builder:
 
     # Leaves
 
-    def input(self, dtype: str, shape: Sequence[Dim], domain: Domain = "any") -> Value:
+    def bound(self, shape: Sequence[Dim]) -> list[list[int]]:
+        """The sizes under each binding."""
         require(None not in shape, "an input needs sizes or symbols")
-        symbols = self.trace.symbols
-        shapes = [
-            [dim if isinstance(dim, int) else symbols[str(dim)][binding] for dim in shape]
+        return [
+            [dim if isinstance(dim, int) else self.trace.symbols[str(dim)][binding] for dim in shape]
             for binding in range(len(self.trace.feeds))
         ]
-        return self.feeding([data.elements(self.rng, dtype, sizes, domain) for sizes in shapes], dtype, shape)
+
+    def input(self, dtype: str, shape: Sequence[Dim], domain: Domain = "any") -> Value:
+        arrays = [data.elements(self.rng, dtype, sizes, domain) for sizes in self.bound(shape)]
+        return self.feeding(arrays, dtype, shape)
 
     def feeding(self, arrays: Sequence[Array], dtype: str, shape: Sequence[Dim]) -> Value:
         """A new input with this value under each binding."""

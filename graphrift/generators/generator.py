@@ -1,8 +1,8 @@
 """Named ways to make a case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from graphrift.cases.case import Case
@@ -32,6 +32,15 @@ class Generator:
     """Its cases have a backward pass, which only some routes compile."""
     asks_workers: bool = False
     """It needs `Target.workers`."""
+    opsets: Container[int] = ()
+    """The only ONNX opsets in which rewrites take its graphs, if there are such."""
+    theme: str = ""
+    """Of a pattern: the name of its file."""
+
+    def suited(self, target: Target) -> Target:
+        """With only its own opsets, if the target has any of them."""
+        own = tuple(opset for opset in target.opsets if opset in self.opsets)
+        return replace(target, opsets=own) if own else target
 
     def answers_to(self, name: str) -> bool:
         """Its own name, or that of its group, such as `pattern` for all of `pattern/...`."""
@@ -47,7 +56,7 @@ class Generator:
 
     def generate(self, draw: Choices, target: Target) -> Case:
         try:
-            return first_valid(self.attempt, draw, target)
+            return first_valid(self.attempt, draw, self.suited(target))
         except Invalid as refusal:
             raise HarnessError(f"the generator {self.name} made no valid case: {refusal}") from refusal
 
@@ -75,11 +84,13 @@ def generator(
     *,
     backward: bool = False,
     asks_workers: bool = False,
+    opsets: Container[int] = (),
+    theme: str = "",
 ) -> Callable[[Maker], Maker]:
     def register(make: Maker) -> Maker:
         if name in GENERATORS:
             raise ValueError(f"the generator {name} is defined twice")
-        GENERATORS[name] = Generator(name, make, weight, dialects, backward, asks_workers)
+        GENERATORS[name] = Generator(name, make, weight, dialects, backward, asks_workers, opsets, theme)
         return make
 
     return register

@@ -1,6 +1,6 @@
 """Patterns, and planting them in random context."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from typing import TypeAlias, overload
 
@@ -23,18 +23,32 @@ PATTERN_WEIGHT = 0.04
 @overload
 def pattern(function: Pattern, /) -> Pattern: ...
 @overload
-def pattern(*, only: Sequence[Dialect]) -> Callable[[Pattern], Pattern]: ...
 def pattern(
-    function: Pattern | None = None, /, *, only: Sequence[Dialect] = tuple(DIALECTS)
+    *, only: Sequence[Dialect], opsets: Container[int] = (), symbolic: float = 0
+) -> Callable[[Pattern], Pattern]: ...
+def pattern(
+    function: Pattern | None = None,
+    /,
+    *,
+    only: Sequence[Dialect] = tuple(DIALECTS),
+    opsets: Container[int] = (),
+    symbolic: float = 0,
 ) -> Pattern | Callable[[Pattern], Pattern]:
     """Register a graph that some rewrite looks for, as the generator `pattern/NAME`.
 
     The function builds the exact match and returns its results. Its near misses come from the mutations.
+    `opsets` are those in which the rewrite matches, and `symbolic` is a further share of symbolic graphs.
     """
 
     def register(function: Pattern) -> Pattern:
         name = f"pattern/{function.__name__.replace('_', '-')}"
-        generator(name, PATTERN_WEIGHT, tuple(only))(lambda draw, target: plant(function, draw, target))
+        theme = function.__module__.rpartition(".")[2]
+
+        @generator(name, PATTERN_WEIGHT, tuple(only), opsets=opsets, theme=theme)
+        def planted(draw: Choices, target: Target) -> GraphCase:
+            forced = bool(symbolic) and target.symbolic and draw.chance(symbolic)
+            return plant(function, draw, target, symbolic=forced or None)
+
         for dialect in only:
             PATTERNS[dialect].append(function)
         return function

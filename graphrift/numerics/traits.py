@@ -49,12 +49,12 @@ _TABLE = {
         diag_embed diagonal dropout ensure_shape expand expand_as expand_to flatten flip fliplr flipud
         getattr identity im2col item lift_fresh local_scalar_dense matrix_band_part movedim narrow pad
         pixel_shuffle pixel_unshuffle ravel repeat_interleave reshape reshape_like reshape_to reverse_sequence
-        roll rot90 scalar_tensor select slice snapshot space_to_batch_nd space_to_depth split squeeze
-        stop_gradient tensor tensor_split tile transpose trilu unflatten unfold unsqueeze unstack""",
+        roll rot90 scalar_tensor select slice slice_like snapshot space_to_batch_nd space_to_depth split
+        squeeze stop_gradient tensor tensor_split tile transpose trilu unflatten unfold unsqueeze unstack""",
     "moves traced joins": """as_strided_scatter broadcast_tensors concat diagonal_scatter dstack
         hstack identity_n meshgrid select_scatter slice_scatter stack vstack""",
-    "moves traced indexes": """embedding gather gather_elements gather_nd getitem index index_fill
-        take take_along_dim""",
+    "moves traced indexes": """array_feature_extractor embedding gather gather_elements gather_nd getitem
+        index index_fill take take_along_dim""",
     "moves elementwise": "masked_fill masked_fill_ where",
     "moves elementwise shape": "copy_ fill_",
     "moves shape": """dim eye_like full_like new_full new_ones new_zeros ones_like positions rank shape size
@@ -82,7 +82,8 @@ _TABLE = {
     "exact traced orders": "adaptive_max_pool2d aminmax global_max_pool max_pool reduce_max reduce_min",
     "exact traced jumps": "count_nonzero",
     "exact traced jumps ranks": "argmax argmin",
-    "exact jumps": "all_equal isin",
+    "exact indexes": "padding_bias",
+    "exact jumps": "all_equal isin label_encoder",
     "exact jumps ranks": "bucketize hardmax searchsorted",
     "exact jumps ranks ties": "argsort cummax cummin kthvalue max_pool_with_indices median mode sort top_k",
     "exact jumps sized": "argwhere nonzero",
@@ -108,7 +109,7 @@ _TABLE = {
     "approximates elementwise partial": "acos acosh log log10 log2",
     "approximates elementwise orders": "celu elu hard_sigmoid selu",
     "approximates elementwise orders gated": "gelu hard_swish log_sigmoid mish silu softplus",
-    "approximates traced": "dequantize glu",
+    "approximates traced": "block_dequantize dequantize glu",
     "approximates traced jumps ranks": "fake_quantize quantize",
     "quotient elementwise divides jumps": "floor_divide truncate_div",
     "quotient elementwise divides jumps specified": "fmod mod",
@@ -126,12 +127,12 @@ _TABLE = {
     "accumulates joins": "matmul_integer",
     "accumulates product": "col2_im conv conv_transpose",
     "accumulates sized": "linspace range",
-    "normalizes traced": "global_lp_pool lp_normalize lp_pool lrn norm reduce_l2 rms_norm",
+    "normalizes traced": "global_lp_pool lp_normalize lp_pool lrn norm reduce_l2 rms_norm scaler",
     "normalizes traced product": "batch_norm",
     "normalizes traced variance": "group_norm instance_norm layer_norm reduce_var std std_mean var_mean",
     "normalizes traced partial": "reduce_log_sum",
     "normalizes traced orders": "log_softmax reduce_log_sum_exp softmax",
-    "normalizes": "cdist cosine_similarity gradient l1_loss mse_loss",
+    "normalizes": "cdist cosine_similarity gradient l1_loss linear_regressor mse_loss",
     "normalizes scaled": "resize",
     "normalizes orders": "attention",
     "normalizes indexes": "cross_entropy nll_loss",

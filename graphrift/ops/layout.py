@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from graphrift.ir.types import ALL, Array, Dim, TensorType, require, size_of
+from graphrift.ops.phrases import onnx_size
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, signed, sometimes, unless_default
 from graphrift.ops.record import Alias, define
 from graphrift.ops.rules import axes_in, axis_in, broadcast, product, ranks_from, times, with_dim
@@ -67,18 +68,24 @@ def reshaped_sizes(n: Site) -> str:
     )
 
 
+def _onnx_reshape(n: Site) -> str:
+    allowzero = n.given.get("allowzero") if n.opset > 13 or n.allowzero else None
+    return n.call("Reshape", n.x, n.literal(n.shape), allowzero=allowzero)
+
+
+def _onnx_traced_reshape(n: Site) -> str:
+    require(0 in n.shape and not n.allowzero, "no size is read from the tensor")
+    sizes = (n.literal([size]) if size else onnx_size(n, n.x, axis) for axis, size in enumerate(n.shape))
+    return n.call("Reshape", n.x, n.let(n.call("Concat", *sizes, axis=0)))
+
+
 moves(
     "reshape",
     infer=_infer_reshape,
     reference=_reshape,
     propose=_propose_reshape,
     defaults={"allowzero": 0},
-    onnx=lambda n: n.call(
-        "Reshape",
-        n.x,
-        n.literal(n.shape),
-        allowzero=n.given.get("allowzero") if n.opset > 13 or n.allowzero else None,
-    ),
+    onnx=[_onnx_reshape, _onnx_traced_reshape],
     torch=[
         lambda n: f"{n.x}.reshape({reshaped_sizes(n)})",
         lambda n: f"{n.x}.contiguous().view({reshaped_sizes(n)})",

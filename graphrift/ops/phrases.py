@@ -39,6 +39,12 @@ def step(n: Site, op: str, *inputs: str, **attrs: Any) -> str:
     return n.let(n.call(op, *inputs, **attrs))
 
 
+def onnx_size(n: Site, x: str, axis: int, divisor: int | None = None) -> str:
+    """A vector with one size, as tracing records it."""
+    size = step(n, "Gather", step(n, "Shape", x), n.literal(axis))
+    return step(n, "Unsqueeze", step(n, "Div", size, n.literal(divisor)) if divisor else size, n.literal([0]))
+
+
 def number(n: Site, value: float) -> str:
     """A scalar of the first operand's dtype."""
     return n.literal(value, n.types[0].dtype)

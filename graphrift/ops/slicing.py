@@ -6,6 +6,7 @@ import numpy as np
 
 from graphrift.ir.types import Array, Dim, TensorType, require, size_of
 from graphrift.ops.layout import moves
+from graphrift.ops.phrases import onnx_size
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, some_axes, sometimes, unless_default
 from graphrift.ops.record import Alias
 from graphrift.ops.rules import (
@@ -20,6 +21,8 @@ from graphrift.ops.subscripts import only, subscript
 LAST, FIRST = 2**63 - 1, -(2**63)
 _FAR = 2**31 - 1
 Ints = Sequence[int]
+BY_HALVES = 2
+"""The ONNX spelling of `slice` that computes its bound."""
 
 
 def clamped(index: int) -> int:
@@ -141,6 +144,14 @@ def _onnx_slice(n: Site, dtype: str) -> str:
     return n.call("Slice", n.x, *("" if values is None else n.literal(values, dtype) for values in lists))
 
 
+def _onnx_slice_by_halves(n: Site) -> str:
+    (axis, *others), bounds = slices_of(n), (n.starts[0], n.ends[0])
+    half = size_of(n.types[0].shape[axis]) // 2
+    require(not others and half and half in bounds, "no bound is half of the size")
+    start, end = (onnx_size(n, n.x, axis, 2) if bound == half else n.literal([bound]) for bound in bounds)
+    return n.call("Slice", n.x, start, end, n.literal([axis]), n.literal(n.steps) if n.steps else "")
+
+
 moves(
     "slice",
     infer=_infer_slice,
@@ -150,7 +161,7 @@ moves(
     defaults={"axes": None, "steps": None},
     ranks=ranks_from(1),
     alias=Alias.VIEW,
-    onnx=[lambda n: _onnx_slice(n, "int64"), lambda n: _onnx_slice(n, "int32")],
+    onnx=[lambda n: _onnx_slice(n, "int64"), lambda n: _onnx_slice(n, "int32"), _onnx_slice_by_halves],
     torch=[only(lambda n: min(n.steps or [1]) > 0, python_slice), _torch_narrow],
     tf=[python_slice, _tf_slice],
 )

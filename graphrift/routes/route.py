@@ -136,6 +136,8 @@ class Route:
     profile: Profile = field(default_factory=Profile)
     spared: Sequence[tuple[str, str]] = ()
     """Default optimizations that it switches off, each after the operator that it is about, if any."""
+    themes: Mapping[str, float] = field(default_factory=dict)
+    """Factors on the weights of the patterns in these files, for a route that rewrites little else."""
     cost: float = 0.01
     """About how many CPU seconds a case takes. It sizes batches and the effort of triage."""
     least_share: float = 0.0

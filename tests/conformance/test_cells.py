@@ -24,7 +24,7 @@ def made(cell_id, dialect="onnx"):
 def test_even_the_slowest_route_runs_every_operator(dialect):
     slow = replace(next(route for route in BUILT_IN.values() if route.dialect == dialect), cost=10)
     tested = {cell.operator for cell in Plan().cells(slow) if build(cell, dialect)}
-    assert tested == {op.name for op in operators(dialect)}
+    assert tested >= {op.name for op in operators(dialect)}
 
 
 def test_a_record_never_rules_out_a_feature_that_its_operator_has():

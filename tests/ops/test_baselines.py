@@ -13,6 +13,7 @@ from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Target, operators
 from graphrift.generators.single import single_operator
 from graphrift.ir.types import Invalid
+from graphrift.ops import REGISTRY
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline
@@ -32,6 +33,7 @@ EXCEPTIONS = {
     for path in Path(__file__).parent.glob("*exceptions.toml")
     for key, reason in tomllib.loads(path.read_text()).items()
 }
+IN_PATTERNS_ONLY = [op for op in REGISTRY.values() if op.family == "classical" or op.name == "padding_bias"]
 
 
 def cases(dialect, op, dtype, spelling, wanted):
@@ -49,7 +51,8 @@ def cases(dialect, op, dtype, spelling, wanted):
 
 @pytest.mark.parametrize(
     ("dialect", "op"),
-    [pytest.param(dialect, op, id=f"{dialect}-{op.name}") for dialect in ROUTES for op in operators(dialect)],
+    [pytest.param(dialect, op, id=f"{dialect}-{op.name}") for dialect in ROUTES for op in operators(dialect)]
+    + [pytest.param("onnx", op, id=f"onnx-{op.name}") for op in IN_PATTERNS_ONLY],
 )
 def test_operator_agrees_with_the_baseline(workers, dialect, op):
     route = ROUTES[dialect]

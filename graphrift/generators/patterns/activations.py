@@ -28,14 +28,16 @@ def _half_of_product(g: Builder, x: Value, gate: Value) -> Value:
 
 
 def _erf_gelu(g: Builder, x: Value) -> Value:
-    inner = g.div(x, math.sqrt(2)) if g.draw.chance(0.7) else g.mul(x, math.sqrt(0.5))
+    root = g.sqrt(g.constant(2, x.dtype)) if g.draw.chance(0.1) else math.sqrt(2)
+    inner = g.div(x, root) if g.draw.chance(0.7) else g.mul(x, math.sqrt(0.5))
     return _half_of_product(g, x, either(g, "add", g.erf(inner), 1))
 
 
 def _tanh_gelu(g: Builder, x: Value) -> Value:
     root = math.sqrt(2 / math.pi)
     if g.draw.chance(0.6):
-        inner = either(g, "mul", either(g, "add", x, either(g, "mul", g.pow(x, 3), 0.044715)), root)
+        cube = g.pow(x, 3) if g.draw.chance(0.7) else g.mul(x, g.mul(x, x))
+        inner = either(g, "mul", either(g, "add", x, either(g, "mul", cube, 0.044715)), root)
     else:
         inner = g.mul(g.mul(x, root), g.add(g.mul(x, g.mul(x, 0.044715)), 1))
     return _half_of_product(g, x, either(g, "add", g.tanh(inner), 1))
@@ -66,7 +68,7 @@ def gelu_after_bias(g: Builder) -> Value:
 def swish(g: Builder) -> Value:
     """x * sigmoid(x), x * sigmoid(1.702 * x)"""
     x = g.tensor()
-    inner = either(g, "mul", x, g.draw.choice((1.702, 1, -1, 0.5))) if g.draw.chance(0.5) else x
+    inner = either(g, "mul", x, g.draw.choice((1.702, 1.702, 1, -1, 0.5))) if g.draw.chance(0.5) else x
     return either(g, "mul", x, g.sigmoid(inner))
 
 

@@ -7,6 +7,7 @@ from graphrift.generators.patterns.parts import (
     activated,
     biased,
     by_channel,
+    computed,
     either,
     epsilon,
     image,
@@ -65,7 +66,7 @@ def layer_norm(g: Builder) -> Value:
 @pattern
 def layer_norm_from_moments(g: Builder) -> Value:
     """x * k + (bias - mean * k) with k = rsqrt(variance + eps) * scale, as Keras writes it."""
-    x = ranked(g)
+    x = computed(g, ranked(g))
     axes = _axes(g, x)
     mean = g.reduce_mean(x, axes=axes)
     variance = g.reduce_mean(g.squared_difference(x, mean), axes=axes)
@@ -236,7 +237,10 @@ def attention(g: Builder) -> Value:
     query = g.tensor(FLOATS, (g.dim(), *(g.size() for _ in range(g.draw.choice((3, 3, 2))))))
     key, value = twin(g, query), twin(g, query)
     if query.rank == 4 and g.draw.chance(0.4):
-        query, key, value = (g.transpose(x, perm=[0, 2, 1, 3]) for x in (query, key, value))
+        query, value = (g.transpose(x, perm=[0, 2, 1, 3]) for x in (query, value))
+        if g.draw.chance(0.5):
+            return _attend(g, query, g.transpose(key, perm=[0, 2, 3, 1]), value)
+        key = g.transpose(key, perm=[0, 2, 1, 3])
     return _attend(g, query, swapped(g, key), value)
 
 
@@ -255,7 +259,8 @@ def multi_head_attention(g: Builder) -> Value:
         g.transpose(g.reshape(dense(x), shape=[0, 0, heads, depth]), perm=perm)
         for perm in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
     )
-    if g.draw.chance(0.5):
+    # In ONNX that mask is part of `encoder_layer`, where it stays one of zeros and ones.
+    if g.spells("padding_bias") or g.draw.chance(0.5):
         attended = _attend(g, query, key, value)
     else:
         flags = [np.arange(a.shape[1]) <= g.rng.integers(0, a.shape[1], (len(a), 1)) for a in x.data]

@@ -1,5 +1,6 @@
 """Quantize and dequantize nodes around the operators that have integer kernels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphrift.generators.builder import Builder
@@ -7,6 +8,7 @@ from graphrift.generators.patterns.parts import biased, either, image, ranked, t
 from graphrift.generators.planting import pattern
 from graphrift.ops.proposer import Value
 from graphrift.ops.quantization import BYTES, RANGES, SCALES
+from graphrift.ops.weight_quantization import stored_in_blocks
 
 MOVES = (
     "transpose", "reshape", "unsqueeze", "squeeze", "slice", "gather", "flatten", "expand", "tile", "split",
@@ -155,3 +157,44 @@ def integer_matmul_to_float(g: Builder) -> Value:
     )
     y = either(g, "mul", product, g.mul(*scales))
     return biased(g, y) if g.draw.chance(0.5) else y
+
+
+@pattern(only=("onnx",))
+def dynamically_quantized_matmul(g: Builder) -> Value:
+    """cast(matmul_integer(dynamic_quantize(x), w)) * (a * b) + bias, as dynamic quantization writes it."""
+    x, scale, zero = g.apply_all("dynamic_quantize_linear", ranked(g, "float32", 2, 3))
+    weight = g.random_constant(g.draw.choice(BYTES), (x.shape[-1], g.size()))
+    product = g.cast(
+        g.matmul_integer(x, weight, zero, g.constant(g.draw.choice((0, 0, 3)), weight.dtype)), to="float32"
+    )
+    steps = g.random_constant("float32", g.draw.choice(((), weight.shape[1:])), "positive")
+    y = either(g, "mul", product, g.mul(scale, steps))
+    return biased(g, y) if g.draw.chance(0.5) else y
+
+
+def _in_blocks(g: Builder, shape: Sequence[int], axis: int, block_size: int) -> Value:
+    weight = g.random_constant(g.draw.choice(BYTES), shape)
+    operands, attrs = stored_in_blocks(g, weight, axis, block_size, g.draw.choice((4, 4, 8)))
+    return g.apply("block_dequantize", *operands, **attrs)
+
+
+@pattern(only=("onnx",), opsets=range(21, 99), symbolic=0.4)
+def matmul_of_block_quantized_weight(g: Builder) -> Value:
+    """x @ dequantize(w) + bias, with a scale for every 16 or 32 rows of a 4-bit or 8-bit weight."""
+    block_size = g.draw.choice((16, 16, 32))
+    size = g.draw.choice((block_size, 2 * block_size, block_size + g.size()))
+    x = g.tensor("float32", (*(g.dim() for _ in range(g.draw.choice((2, 2, 1)))), size))
+    weight = _in_blocks(g, (size, g.draw.integer(2, 4)), 0, block_size)
+    if x.rank == 2 and g.draw.chance(0.3):
+        return g.gemm(x, weight, g.weight("float32", weight.shape[1:]))
+    y = g.matmul(x, weight)
+    return biased(g, y) if g.draw.chance(0.6) else y
+
+
+@pattern(only=("onnx",), opsets=range(21, 99))
+def block_quantized_weight_that_is_moved(g: Builder) -> Value:
+    """x @ transpose(dequantize(w)), dequantize(table)[ids]"""
+    weight = _in_blocks(g, (g.size(), g.draw.choice((16, 32, 5))), 1, g.draw.choice((16, 2)))
+    if g.draw.chance(0.3):
+        return g.gather(weight, g.fed(g.rng.integers(0, weight.least(0), g.size())))
+    return g.matmul(g.tensor("float32", (g.dim(), weight.shape[1])), g.transpose(weight, perm=[1, 0]))
