@@ -82,13 +82,16 @@ def measure(label: str, scratch: Path, *arguments: str | Path) -> Measured:
     """Memory is the peak of all processes together, with shared pages counted once."""
     out = Path(tempfile.mkdtemp(dir=scratch))
     command = [sys.executable, "-m", "graphrift", "check", *arguments, "--jobs=1", "--no-known", "--out", out]
-    started, cpu_before, peak = time.monotonic(), sum(os.times()[2:4]), 0
+    started, cpu_before, peak, highest = time.monotonic(), sum(os.times()[2:4]), 0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         root = psutil.Process(process.pid)
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = [root, *root.children(recursive=True)]
-                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+                # Shares of pages are dear to count, so that is done only where a new peak is likely.
+                if (resident := sum(member.memory_info().rss for member in family)) > highest:
+                    highest = resident
+                    peak = max(peak, sum(member.memory_full_info().pss for member in family))
             time.sleep(0.1)
     cpu, wall = sum(os.times()[2:4]) - cpu_before, time.monotonic() - started
     findings = [json.loads(path.read_text()) for path in out.glob("findings/*/finding.json")]

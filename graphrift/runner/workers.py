@@ -56,7 +56,9 @@ class Workers:
 
     def run(self, name: str, task: Task, timeout: float, *, fresh: bool = False) -> Reply:
         """Run a task in the warm worker of that name or, with `fresh`, in a new one that then ends."""
-        return self._run(None if fresh or task.program.foreign else name, [task], timeout)[0]
+        # A warm worker would sit on its copies of a large model while the next one makes its own.
+        fresh = fresh or task.program.foreign or bool(task.program.weights)
+        return self._run(None if fresh else name, [task], timeout)[0]
 
     def run_all(self, name: str, tasks: Sequence[Task], timeout: float) -> list[Reply]:
         """The replies that `run` would give, from one exchange. Each task has the whole `timeout`, and those
