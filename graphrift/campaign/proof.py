@@ -24,7 +24,7 @@ from graphrift.runner.workers import Workers
 ERRORS = (*(step * 10.0**power for power in range(-7, 0) for step in (1, 2, 5)), 1.0)
 """The relative errors that are tried."""
 SHARP = 0.01
-"""A trial that shows this error, or ten times its dtype's tolerance, needs no segments."""
+"""A trial that shows this error, or twice its dtype's tolerance, needs no segments."""
 
 # It takes many samples of noise, and is the same on every route with the same standard.
 _SMALLEST: WeakKeyDictionary[Case, dict[Standard, float]] = WeakKeyDictionary()
@@ -44,7 +44,7 @@ def prove(workers: Workers, trial: Trial) -> Proof:
         return Proof(notes)
     whole = smallest_error(case, standard)
     notes.append(f"{_caught(whole)} in an output would have been caught")
-    sharp = max(SHARP, *(10 * tolerances(array, standard)[0] for array in floats.values()))
+    sharp = max(SHARP, *(2 * tolerances(array, standard)[0] for array in floats.values()))
     if whole <= sharp or not isinstance(case, Dataflow):
         return Proof(notes)
 

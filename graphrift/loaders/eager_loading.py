@@ -111,6 +111,7 @@ def _case(graph: Graph, feeds: Sequence[Feed], rows: Rows, workers: Workers) -> 
         inputs={**inputs, **dict.fromkeys(written, ())},
         outputs=_outputs(graph, rows),
         constants={name: array for name, array in graph.constants.items() if name not in written},
+        sharp=True,
     )
     graph, feeds = rebuild.pruned(graph, [{**feed, **written} for feed in feeds])
     if written:

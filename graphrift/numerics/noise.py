@@ -1,5 +1,6 @@
 """Rounding-sized perturbations. What they can change in a result, a compiler may change too."""
 
+from copy import copy
 from math import sqrt
 from typing import Any
 
@@ -26,6 +27,13 @@ class Noise:
         self._snaps = sample % 4 == 3
         self._grid = 2.0 ** (sample // 4 % 4)
         self._offset = self._rng.uniform(0, 1) if sample // 16 % 2 else 0.0
+        self._scale = 1.0
+
+    def scaled(self, factor: float) -> "Noise":
+        """It goes on with the same random numbers, and makes errors of another size."""
+        other = copy(self)
+        other._scale, other._grid = self._scale * factor, self._grid * factor
+        return other
 
     def relative(self, x: Array, format_: Format, terms: int = 1) -> Array:
         """`x` after rounding errors. `terms` is the length of the sum that it takes part in."""
@@ -46,7 +54,7 @@ class Noise:
         return _finite(x, np.where(unit == 0, x, x + unit / 2 * self._draw(x)))
 
     def _draw(self, like: Array) -> Array:
-        return self._rng.uniform(-ULPS, ULPS, np.shape(like))
+        return self._rng.uniform(-ULPS * self._scale, ULPS * self._scale, np.shape(like))
 
 
 def _finite(x: Array, moved: Array) -> Array:

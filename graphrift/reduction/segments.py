@@ -12,17 +12,20 @@ from graphrift.reduction.cut import Dataflow, built
 from graphrift.reduction.removal import removed
 
 OVERLAP = 12
-"""Nodes that two neighbours share, so that a pattern of up to so many is whole in one of them."""
-SHORTEST = 48
-MOST_SEGMENTS = 24
+"""Nodes that two neighbours share at most, so that a pattern of up to so many is whole in one of them."""
+USUAL = 48
+SHORTEST = 5
+MOST_SEGMENTS = 20
+"""Not counting what they share."""
 
 
 def segments(case: Dataflow) -> Iterator[Any]:
     """From the last to the first, and none of a short case. Their outputs are those of the case's own that
     they compute, and then the floats that other nodes read, the last computed first."""
     order = case.whole.computing()
-    length = max(SHORTEST, len(order) // MOST_SEGMENTS + OVERLAP)
-    for end in range(len(order), OVERLAP, OVERLAP - length):
+    length = max(SHORTEST, min(USUAL, len(order) // 3), len(order) // MOST_SEGMENTS)
+    overlap = min(OVERLAP, length // 4)
+    for end in range(len(order), overlap, overlap - length):
         start = max(0, end - length)
         with suppress(Invalid):
             if cut := removed(case, [*order[:start], *order[end:]]):

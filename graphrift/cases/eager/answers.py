@@ -69,7 +69,7 @@ def _backward_written_out(machine: Machine, feed: Feed) -> Graph:
     """Noise and masks go node by node, and would not reach what autograd does inside one."""
     from graphrift.cases.eager import torch_recording
 
-    return torch_recording.lowered(machine, feed)
+    return replace(torch_recording.lowered(machine, feed), sharp=machine.graph.sharp)
 
 
 def to_row(values: Mapping[str, Any]) -> list[Array]:

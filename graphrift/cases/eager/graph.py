@@ -85,6 +85,9 @@ class Graph:
     regions: Mapping[str, Region] = field(default_factory=dict)
     bare: bool = False
     """A body that returns its one output as it is, and not in a tuple."""
+    sharp: bool = False
+    """Its bfloat16 gets no more noise than one rounding a node. With the usual margin, a few layers would
+    excuse an error of a quarter."""
 
     def bodies_of(self, node: Node) -> Iterator[str]:
         """Innermost first."""
@@ -162,6 +165,7 @@ def _to_json(graph: Graph) -> dict[str, Any]:
         "bodies": {name: _to_json(body) for name, body in graph.bodies.items()},
         "regions": graph.regions,
         **({"bare": True} if graph.bare else {}),
+        **({"sharp": True} if graph.sharp else {}),
     }
 
 
@@ -180,9 +184,8 @@ def _from_json(form: Mapping[str, Any]) -> Graph:
     ]
     bodies = {name: _from_json(body) for name, body in form["bodies"].items()}
     regions = {name: Region(*region) for name, region in form["regions"].items()}
-    return Graph(
-        form["dialect"], form["inputs"], nodes, form["outputs"], {}, bodies, regions, bool(form.get("bare"))
-    )
+    flags = (bool(form.get(name)) for name in ("bare", "sharp"))
+    return Graph(form["dialect"], form["inputs"], nodes, form["outputs"], {}, bodies, regions, *flags)
 
 
 def _encode(argument: Argument) -> Any:

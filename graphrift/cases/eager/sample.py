@@ -16,12 +16,13 @@ from graphrift.ir.types import require
 from graphrift.numerics import spread
 from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply
 from graphrift.numerics.masks import traps
-from graphrift.numerics.noise import Noise
+from graphrift.numerics.noise import ULPS, Noise
 from graphrift.numerics.standard import Standard
 from graphrift.numerics.traits import ACCUMULATING, Traits, scattering
 from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Operator, Value, count_terms
 
 MOST_SAMPLES = 96
+ONE_ROUNDING = 0.5 / ULPS
 
 
 def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard) -> dict[str, Array | None]:
@@ -130,8 +131,12 @@ class Sample:
         is_fixed = "quotient" in traits & self.standard.promises and all(value.exact for value in operands)
         narrow = is_fixed or node.op.endswith((".view.dtype", ".Bitcast"))
         require(not (self.guarded and traps(traits, operands)), "an integer division may trap")
-        terms = 1
-        if traits & ACCUMULATING and "elementwise" not in traits:
+        terms, noise = 1, self.noise
+        if graph.sharp and not self.standard.precision and dtypes[:1] == ["bfloat16"]:
+            # Its kernels compute in float32. Whatever eager loses beyond that is in the spread anyway, which
+            # is measured from eager's result.
+            noise = noise.scaled(ONE_ROUNDING)
+        elif traits & ACCUMULATING and "elementwise" not in traits:
             sizes = [
                 prod(x.shape) for x in leaves(self.run.final[node.name]) if self.machine.engine.is_tensor(x)
             ]
@@ -140,7 +145,7 @@ class Sample:
             )
         op = Operator(traits, kernel, terms, 0.0 if node.error == inf else node.error, open_)
         try:
-            results = apply(op, operands, self.standard, self.noise)
+            results = apply(op, operands, self.standard, noise)
         except Exception:  # Noise has made the operands invalid.
             return None
         require(results is not None or not self.guarded, "an index or a size is open")
