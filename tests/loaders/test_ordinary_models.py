@@ -8,8 +8,10 @@ import torch
 import torch.ao.quantization.fx._decomposed
 from torch import nn
 
+from graphrift.campaign.proof import smallest_error
 from graphrift.loaders import fx_loader, pt2_loader
 from graphrift.loaders.loading import Request
+from graphrift.numerics.standard import STRICT
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
@@ -75,6 +77,28 @@ def test_its_values_are_compared(workers, tmp_path, name):
     assert judge(workers, Trial(BUILT_IN["aot-eager"], case)).outcome == "passed"
     doubled = [[row[0] + row[0], *row[1:]] for row in expected]
     assert Reference(case).compare(doubled).mismatch
+
+
+def test_an_error_of_a_tenth_shows_in_bfloat16(workers, tmp_path):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 8)).bfloat16()
+    torch.export.save(torch.export.export(model, (torch.randn(4, 64).bfloat16(),)), tmp_path / "model.pt2")
+    case = pt2_loader.load(Request(tmp_path / "model.pt2"), workers).case
+    route = BUILT_IN["aot-eager"]
+    assert judge(workers, Trial(route, case, {"backend": "aot_eager_decomp_partition"})).outcome == "passed"
+    assert smallest_error(case, route.profile.standard) <= 0.1
+
+
+def test_a_python_divisor_is_rounded_to_the_tensors_dtype(workers, tmp_path):
+    (tmp_path / "mod.fx").write_text('def forward(self, x: "bf16[1]"):\n  z: "bf16[1]" = x % 0.3\n  return z')
+    (tmp_path / "x.json").write_text('{"x": [-0.3]}')
+    case = fx_loader.load(Request(tmp_path / "mod.fx", tmp_path / "x.json"), workers).case
+    [[zero, x]] = case.expected()
+    unrounded = (x.astype("float32") % 0.3).astype(x.dtype)
+    assert (zero[0], Reference(case).compare([[unrounded, x]], standard=STRICT).mismatch.symptom) == (
+        0,
+        "wrong-value",
+    )
 
 
 def test_inputs_that_a_file_lacks_are_made_to_fit_the_others(workers, tmp_path):

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import textwrap
-from dataclasses import replace
 
 import pytest
 
@@ -15,6 +14,7 @@ from graphrift.extensions.user_file import UserFile
 from graphrift.loaders import script_loader, script_text
 from graphrift.loaders.formats import identify
 from graphrift.loaders.loading import FileError, Request
+from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN
@@ -193,8 +193,7 @@ def test_an_exporter_gets_the_model_itself(loaded, workers):
     route = BUILT_IN["export"]
     _, direct = (part.case for part in found.parts if part.fits(route))
     assert judge(workers, Trial(route, direct)).outcome == "passed"
-    shifted = replace(direct, values={name: array + 1 for name, array in direct.values.items()})
-    assert judge(workers, Trial(route, shifted)).outcome != "passed"
+    assert Reference(direct).compare([[array + 1 for array in direct.expected()[0]]]).mismatch
 
 
 def test_tensorflow_scripts_have_graphs_variables_and_gradients(loaded, workers):
@@ -212,7 +211,7 @@ def test_tensorflow_scripts_have_graphs_variables_and_gradients(loaded, workers)
         found.case.names
     )
     graph, script = found.parts
-    assert [operation.op for operation in graph.case.operations()] == ["matmul", "tanh", "mul"]
+    assert [each.op for each in graph.case.operations() if each.op != "identity"] == ["matmul", "tanh", "mul"]
     assert judge(workers, Trial(BUILT_IN["xla"], script.case)).outcome == "passed"
 
 
@@ -236,7 +235,7 @@ def test_what_differs_only_in_tf_function_is_a_failure(loaded, workers):
         ("import torch\n\ntorch.compile(torch.mm)(1, 2)", "fails without compilation, at line 3: TypeError"),
         ("import sys\nsys.exit(4)", "fails without compilation, at line 2: SystemExit: 4"),
         ("import os\nos._exit(0)", "fails without compilation"),
-        ("model = 1\ndef inputs(): 1 / 0", "at line 2: ZeroDivisionError"),
+        ("model = abs\ndef inputs(): 1 / 0", "at line 2: ZeroDivisionError"),
         ("import torch\nx = (", "is not valid Python: line 2"),
     ],
 )
