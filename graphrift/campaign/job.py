@@ -3,38 +3,43 @@
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from graphrift.campaign.batch import Batch, BatchResult, CaseResult, Made
+from graphrift.campaign.batch import Batch, BatchResult, CaseResult, Made, Note
 from graphrift.campaign.canary import canary, every_pass
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.lines import lines_so_far
 from graphrift.campaign.packs import combined, split
-from graphrift.campaign.standalone import fails_alone
+from graphrift.campaign.standalone import fails_alone, minimal_script
 from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.loading import all_routes
 from graphrift.oracles.judge import judge, run_stages, run_together
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reports.issue import issue_draft
+from graphrift.reports.minimal import MINIMAL
 from graphrift.reports.repro import repro_files
 from graphrift.routes.route import CHEAP, Route
 from graphrift.runner.messages import Reply
 from graphrift.runner.workers import Interrupted, Workers
+from graphrift.triage.catalogue import annotated
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.examples import Examples
 from graphrift.triage.finding import Finding
 from graphrift.triage.heap import with_heap
 from graphrift.triage.investigate import Investigator
+from graphrift.triage.nearby import with_nearby
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
 from graphrift.triage.pytorch_bar import with_bar
 from graphrift.triage.regressions import is_steadily_right_there
 
 TURN_SECONDS = 2.0
+STUDY_SECONDS, STUDY_COMPILES = 10.0, 20
+"""For the experiments around a new finding."""
 TOGETHER = 12
 """Cases of a cheap route that go to its worker in one exchange."""
 
@@ -86,6 +91,7 @@ class _Turn:
     def __init__(self, batch: Batch, route: Route, investigator: Investigator, result: BatchResult) -> None:
         self._batch, self._route, self._result = batch, route, result
         self._investigator, self._workers = investigator, investigator.workers
+        self._slips: list[Note] = []
         self.waiting = 0
 
     def cases(self) -> Iterator[CaseResult]:
@@ -124,7 +130,9 @@ class _Turn:
 
     def _run(self, item: Any, made: Made, replies: Mapping[Trial, Reply]) -> CaseResult:
         try:
-            return self._judge(made, replies)
+            case = self._judge(made, replies)
+            slips, self._slips = self._slips, []
+            return case._replace(notes=[*case.notes, *slips]) if slips else case
         except UsageError:
             raise
         except Exception as error:
@@ -173,18 +181,39 @@ class _Turn:
             return case._replace(signature=outcome)
         with suppress(Interrupted):
             outcome = with_bar(self._workers, with_heap(self._workers, outcome))
-        finding = Finding.of(outcome, self._batch.route, made.origin)
-        files = finding_files(outcome, finding)
-        with suppress(Interrupted):  # What a stopped run has found is kept.
             if outcome.trial.route.against and not is_steadily_right_there(self._workers, outcome):
                 reason = "no regression, since it comes and goes in the other environment too"
                 return case._replace(reason=reason, inherited=True)
-            if not fails_alone(self._workers, outcome, files):
+        # A stored example whose key has changed since is found again, and needs no second report.
+        is_news = outcome.reduced and not any(map(outcome.signature.same_bug, self._batch.seen))
+        with self._optional("the experiments around a finding"):
+            if is_news:
+                seconds = STUDY_SECONDS + STUDY_COMPILES * outcome.trial.route.cost
+                outcome = with_nearby(self._workers, self._investigator.routes, outcome, seconds)
+        finding = annotated(Finding.of(outcome, self._batch.route, made.origin))
+        files = finding_files(outcome, finding)
+        with self._optional(f"the {MINIMAL} of {finding.id}"):
+            is_wanted = is_news and not finding.disputed
+            if is_wanted and (minimal := minimal_script(self._workers, outcome, finding.tracker, files)):
+                finding = replace(finding, log=minimal.log)
+                draft = issue_draft(finding, files["repro.py"].decode(), minimal.text)
+                files |= {MINIMAL: minimal.text.encode(errors="replace"), "issue.md": draft.encode()}
+        with suppress(Interrupted):  # What a stopped run has found is kept.
+            if MINIMAL not in files and not fails_alone(self._workers, outcome, files):
                 reason = "a failure that its own repro does not show"
                 return case._replace(outcome="inconclusive", reason=reason)
         self._result.findings.append((finding, files))
         # A dispute that the investigation settled is a failure.
         return case._replace(outcome=outcome.verdict.outcome, signature=finding.signature)
+
+    @contextmanager
+    def _optional(self, what: str) -> Iterator[None]:
+        """A bug of ours in what only adds to a report is a warning. It must not cost the finding."""
+        try:
+            with suppress(Interrupted):
+                yield
+        except Exception as error:
+            self._slips.append(Note(scrub(f"graphrift failed in {what}: {type(error).__name__}: {error}")))
 
 
 def finding_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:

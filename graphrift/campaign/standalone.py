@@ -1,12 +1,27 @@
-"""The last check of a finding: its repro script, run as a maintainer would run it."""
+"""The last checks of a finding: its scripts, run as a maintainer would run them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
 
 from graphrift.emit.program import Program
+from graphrift.emit.sources import standalone
+from graphrift.ir.types import Array
+from graphrift.numerics.spread import gaps
+from graphrift.oracles.compare import Mismatch
+from graphrift.oracles.judge import prepared
+from graphrift.reports.minimal import MINIMAL, Candidate, candidates
 from graphrift.routes.route import Stage
+from graphrift.routes.tracker import Tracker
+from graphrift.runner import alone
 from graphrift.runner.messages import Task
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.normalize import normalize
+from graphrift.triage.privacy import scrub
 
 RUNS = 3
 START_SECONDS = 60.0
@@ -19,6 +34,20 @@ _RUN = Stage(
 )
 
 
+class Minimal(NamedTuple):
+    text: str
+    log: str
+    """What it printed as it failed."""
+
+
+class _Seen(NamedTuple):
+    status: int
+    error: str
+    log: str
+    expected: list[Array]
+    actual: list[Array]
+
+
 def fails_alone(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, bytes]) -> bool:
     """Forked workers share their memory layout, so a read out of bounds can fail in all of them and in no
     new interpreter. An exception or a hang does not depend on that, and is not worth the imports' time."""
@@ -28,3 +57,94 @@ def fails_alone(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, byte
     task = Task(Program((), "", "None", files), (_RUN,), ())
     timeout = START_SECONDS + 2 * diagnosis.trial.route.timeout
     return any(workers.run("repro", task, timeout, fresh=True).failure for _ in range(RUNS))
+
+
+def minimal_script(
+    workers: Workers, diagnosis: Diagnosis, tracker: Tracker, files: Mapping[str, bytes]
+) -> Minimal | None:
+    """The plainest that fails in the same way in a new interpreter. Each try costs all the imports."""
+    failure, tried = diagnosis.verdict.failure, set()
+    for candidate in () if failure and failure.kind == "memory" else candidates(diagnosis):
+        for _ in range(0 if candidate.text in tried else 1 if diagnosis.rate == 1 else RUNS):
+            seen = _run(workers, diagnosis, {**files, MINIMAL: candidate.text.encode(errors="replace")})
+            if seen and seen.status and _is_same(seen, diagnosis, candidate, tracker):
+                return Minimal(candidate.text, scrub(seen.log))
+        tried.add(candidate.text)
+    return None
+
+
+@cache
+def _watcher() -> bytes:
+    _, imports, definitions = standalone(alone.watch)
+    return "\n".join([*imports, definitions, f"watch({MINIMAL!r})"]).encode()
+
+
+def _run(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, bytes]) -> _Seen | None:
+    failure, seconds = diagnosis.verdict.failure, START_SECONDS + 2 * diagnosis.trial.route.timeout
+    # A process that dies leaves nothing to watch, and whether it dies may depend on all that is in memory.
+    script = MINIMAL if failure and failure.kind != "exception" else "watcher.py"
+    _, imports, definitions = standalone(alone.run_alone)
+    code = f"fired, *results = run_alone(HERE, [{script!r}], {seconds})"
+    stage = Stage("run", "graphrift", code, imports, definitions)
+    task = Task(Program((), "", "None", {**files, "watcher.py": _watcher()}), (stage,), ({},))
+    reply = workers.run("repro", task, seconds + START_SECONDS, fresh=True)
+    if reply.failure or reply.fired is None:
+        return None
+    status, error, log, *names = reply.fired
+    sides = (
+        [x for name, x in zip(names, reply.results[0]) if name.startswith(side)]
+        for side in ("expected", "actual")
+    )
+    return _Seen(int(status), error, log, *sides)
+
+
+def _is_same(seen: _Seen, diagnosis: Diagnosis, candidate: Candidate, tracker: Tracker) -> bool:
+    trial, failure, mismatch = diagnosis.trial, diagnosis.verdict.failure, diagnosis.verdict.mismatch
+    if mismatch:
+        if not seen.error.startswith("AssertionError"):
+            return False
+        if mismatch.expected is None or candidate.own_check:
+            return bool(seen.actual or candidate.own_check)
+        exact = not candidate.faithful and diagnosis.fill is None and diagnosis.rate == 1
+        return _shows(mismatch, seen.expected, seen.actual, exact)
+    assert failure is not None
+    if failure.kind != "exception":
+        return (
+            "Timeout (" in seen.log
+            if failure.kind == "hang"
+            else seen.status < 0 or _exits_with(seen, failure.error)
+        )
+    stage = prepared(trial.program, trial.route.stages(trial.options))[failure.stage or 0]
+    errors = tracker.unmarked(failure.error), seen.error
+    causes = {
+        found and normalize(found[0])
+        for found in (re.search(stage.cause or "(?!)", error) for error in errors)
+    }
+    headlines = {re.sub(r"""['"\\]""", "", normalize(scrub(stage.headline(error)))) for error in errors}
+    return len(headlines) == 1 or (len(causes) == 1 and None not in causes)
+
+
+def _exits_with(seen: _Seen, error: str) -> bool:
+    return "Traceback" not in seen.log and bool(re.search(rf"status {seen.status}\b", error))
+
+
+def _shows(mismatch: Mismatch, expected: Sequence[Array], actual: Sequence[Array], exact: bool) -> bool:
+    """The script has the right result on one side, and the wrong one on the other."""
+    right, wrong = mismatch.expected, mismatch.actual
+    assert right is not None and wrong is not None
+    if not any(x.shape == right.shape for x in expected):
+        return False
+    alike = [x for x in actual if x.shape == wrong.shape or (not exact and mismatch.symptom == "wrong-shape")]
+    if mismatch.wrong is None:
+        return any(x.shape != right.shape or x.dtype.name != right.dtype.name for x in alike)
+
+    def agrees(a: Array, b: Array) -> Array:
+        """At each wrong element, to within half of the error there."""
+        apart = gaps(b, a.astype(b.dtype))
+        return np.asarray((apart == 0) | (apart < gaps(right, wrong) / 2))[mismatch.wrong]
+
+    has_right = any(x.shape == right.shape and agrees(x, right).all() for x in expected)
+    return has_right and any(
+        agrees(x, wrong).any() if exact else not agrees(x, right).all() or agrees(x, wrong).any()
+        for x in alike
+    )

@@ -46,10 +46,7 @@ def report(folders: Sequence[Path], out: Path, known: Path | None, no_known: boo
     overview, terminal = Overview.read(store, entries), Terminal()
     for item in overview.having(*FAILING):
         finding = item.finding
-        terminal.say(
-            f"{item.status.upper()} {finding.title} ({finding.hits:,} hit{'s' * (finding.hits != 1)})", "red"
-        )
-        terminal.say(f"    {item.folder / 'repro.py'}")
+        terminal.describe(item.status.upper(), finding, item.folder, "red")
         if command := finding.origin.get("command"):
             terminal.say(f"    {command}", "dim")
     for label, tally in overview.versioned.items():

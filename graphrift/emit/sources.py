@@ -78,7 +78,9 @@ class _Gathered:
         for name in _global_names(symtable.symtable(text, "<source>", "exec")):
             value = scope.get(name)
             lines = _import_lines(scope.get("__file__", "")).get(name, {})
-            if lines and (name not in scope or isinstance(value, ModuleType)):
+            # Some of Python's own classes, such as `types.ModuleType`, are not where they say they are.
+            is_built_in = getattr(value, "__module__", None) == "builtins"
+            if lines and (name not in scope or isinstance(value, ModuleType) or is_built_in):
                 # `import a.b.c` provides `a.b` and `a` too.
                 paths = [path for path in lines if path in text]
                 used = [lines[path] for path in paths if not any(p.startswith(f"{path}.") for p in paths)]

@@ -71,7 +71,7 @@ def _cast(dtype: str, _: str, array: Array) -> Array:
 
 def no_empty_axes(search: Search) -> None:
     if 0 in _sizes(search.case.whole):
-        attempt(search, _resized(search, {0: 2}), "not empty")
+        attempt(search, resized(search, {0: 2}), "not empty")
 
 
 def smaller_sizes(search: Search) -> bool:
@@ -85,7 +85,7 @@ def smaller_sizes(search: Search) -> bool:
     axes = [(name, *axis) for name in whole.leaves for axis in _steady(whole, name).items()]
     for plan in plans:
         idea = frozenset((name, axis, plan[size]) for name, axis, size in axes if size in plan)
-        if attempt(search, _resized(search, plan), idea):
+        if attempt(search, resized(search, plan), idea):
             return True
     return False
 
@@ -146,7 +146,7 @@ def _focus(search: Search) -> Callable[[int, int], int]:
     return index
 
 
-def _resized(search: Search, sizes: Mapping[int, int]) -> Iterator[Cut]:
+def resized(search: Search, sizes: Mapping[int, int]) -> Iterator[Cut]:
     """Every axis of one size gets another. If that alone is not valid, the numbers that spell the size
     change too, and indices wrap around to stay within it."""
     whole, focus = search.case.whole, _focus(search)
@@ -162,7 +162,7 @@ def _resized(search: Search, sizes: Mapping[int, int]) -> Iterator[Cut]:
                 array = array.take(range(start, start + new), axis)
         return array
 
-    def resized(respell: bool, wrap: bool, name: str, array: Array) -> Array:
+    def changed(respell: bool, wrap: bool, name: str, array: Array) -> Array:
         integers = dtype_of(array) in INDICES and array.size
         if integers and respell and array.ndim <= 1 and array.size <= SHAPE_ELEMENTS:
             spelled = [sizes.get(number, number) for number in array.ravel().tolist()]
@@ -176,7 +176,7 @@ def _resized(search: Search, sizes: Mapping[int, int]) -> Iterator[Cut]:
 
     before = _elements(whole)
     for wrap, respell in product((False, True), repeat=2):
-        cut = whole.mapped(partial(resized, respell, wrap))
+        cut = whole.mapped(partial(changed, respell, wrap))
         if _elements(cut) != before:
             yield replace(cut, sizes=sizes if respell else {})
 

@@ -12,6 +12,7 @@ from graphrift.oracles.compare import Mismatch, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES
 from graphrift.oracles.verdict import Verdict
 from graphrift.reports.issue import issue_draft
+from graphrift.reports.minimal import MINIMAL
 from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
 from graphrift.triage.blame import Blame
@@ -32,7 +33,9 @@ def whole_files(folder: Path) -> dict[str, bytes]:
         except Exception as error:  # Each kind of case is damaged, or lacks its framework, in its own ways.
             raise UsageError(f"cannot make a {SCRIPT} for {folder}: {error}") from error
     if DRAFT not in files:
-        files[DRAFT] = issue_draft(finding, files[SCRIPT].decode(errors="replace")).encode()
+        files[DRAFT] = issue_draft(
+            finding, *(files.get(name, b"").decode(errors="replace") for name in (SCRIPT, MINIMAL))
+        ).encode()
     return files
 
 
@@ -59,6 +62,7 @@ def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
         rate=finding.rate,
         original_nodes=finding.original_nodes,
         compiles=finding.compiles,
+        fill=finding.fill,
     )
 
 

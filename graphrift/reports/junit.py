@@ -15,8 +15,9 @@ def junit_xml(overview: Overview) -> bytes:
         test = _test(findings, f"graphrift.findings.{finding.system}", f"{finding.id}: {finding.title}")
         if item.status in FAILING:
             lines = [
-                finding.message,
+                finding.words,
                 finding.blame_note,
+                " ".join(item.catalogue.get(key, "") for key in ("reason", "upstream")).strip(),
                 f"{item.place}/repro.py",
                 finding.origin.get("command"),
             ]

@@ -5,7 +5,9 @@ import re
 from graphrift.reports.printable import escaped
 
 # No markup, mention, issue number or address can be spelled with these alone.
-_PLAIN_WORD = re.compile(r"""[("']?(?!www\.|GH-)[^\W_](?:[\w.,+=%'-]*[^\W_])?[.,:;%)"'?]*|→""", re.IGNORECASE)
+_PLAIN_WORD = re.compile(
+    r"""[("']?(?!www\.|GH-)[^\W_](?:[\w.,+=%'-]*[^\W_])?[.,:;%)"'?]*|[→…]""", re.IGNORECASE
+)
 
 
 def visible(text: str) -> str:
@@ -30,6 +32,26 @@ def prose(text: str) -> str:
     return " ".join(
         word if _PLAIN_WORD.fullmatch(word) else code(word) for word in one_line(text, 1000).split()
     )
+
+
+def written(text: str) -> str:
+    """What a person wrote, such as a reason. Its own code spans stay, and nothing else in it is markup."""
+    pieces = re.split(r"`([^`]+)`", one_line(text, 1000))
+    for place, piece in enumerate(pieces):
+        if place % 2:
+            pieces[place] = code(piece)
+        elif found := re.fullmatch(r"((?:'s\b|[-.,:;)?])* ?)(.*?)( ?\(?)", piece):
+            inner = prose(found[2])
+            # Two spans that touch would be read as one.
+            before, after = found[1] or " " * (inner[:1] == "`"), found[3] or " " * (inner[-1:] == "`")
+            pieces[place] = before + inner + after or " "
+    return "".join(pieces).strip()
+
+
+def link(address: str) -> str:
+    """Only to an issue on GitHub. Any other address stays text."""
+    found = re.fullmatch(r"https://github\.com/([A-Za-z0-9-]+/[A-Za-z0-9.-]+)/(?:issues|pull)/(\d+)", address)
+    return f"[{found[1]} {found[2]}]({address})" if found else prose(address)
 
 
 def block(text: str, language: str = "text") -> str:

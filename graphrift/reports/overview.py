@@ -1,6 +1,6 @@
 """What a folder amounts to. The HTML, the JUnit file and the step summary all show this."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -10,6 +10,7 @@ from pathlib import Path
 from graphrift.errors import UsageError
 from graphrift.reports.gaps import gaps
 from graphrift.reports.summary import Run, Tally, by_version, read_runs, total
+from graphrift.triage.catalogue import annotated
 from graphrift.triage.finding import Finding
 from graphrift.triage.known import Known, entry_for
 from graphrift.triage.replay import Replay, example_of, read_replays
@@ -29,6 +30,11 @@ class Item:
     entry: Known | None = None
     replay: Replay | None = None
 
+    @property
+    def catalogue(self) -> Mapping[str, str]:
+        """The user's own entry says more, if there is one."""
+        return {} if self.entry else self.finding.catalogue
+
 
 @dataclass(frozen=True)
 class Overview:
@@ -44,7 +50,7 @@ class Overview:
             for entry in (known if replays else ())
             if (finding := _accepted_finding(entry)) and example_of(finding) in replays
         }
-        items, findings = [], store.findings()
+        items, findings = [], list(map(annotated, store.findings()))
         for finding in findings:
             entry = None if finding.disputed else entry_for(finding, known)
             replay = replays.get(example_of(finding))
@@ -138,11 +144,9 @@ def _hit_since(finding: Finding, replay: Replay, runs: Sequence[Run]) -> bool:
 def _accepted_finding(entry: Known) -> Finding | None:
     # An entry matches without its folder, and replaying it is what reports the damage.
     with suppress(UsageError):
-        return read_finding(entry.repro) if entry.repro else None
+        return annotated(read_finding(entry.repro)) if entry.repro else None
     return None
 
 
-def _urgency(item: Item) -> tuple[int, bool, str, str]:
-    """A wrong result comes before a crash, which at least announces itself."""
-    finding = item.finding
-    return STATUSES.index(item.status), not finding.symptom.startswith("wrong"), finding.system, finding.id
+def _urgency(item: Item) -> tuple[object, ...]:
+    return STATUSES.index(item.status), *item.finding.urgency

@@ -19,7 +19,7 @@ from graphrift.reports.markdown import one_line, visible
 from graphrift.reports.overview import Item, Overview
 from graphrift.reports.picture import HEIGHT, draw
 from graphrift.reports.timeline import timeline
-from graphrift.routes import tracker_of
+from graphrift.triage.priority import PRIORITIES
 
 LONGEST_SHOWN = 100_000
 """Bytes of a script or a draft. A longer one is only linked to."""
@@ -50,7 +50,7 @@ def index_html(overview: Overview, root: Path) -> bytes:
         draw=draw,
         text_of=_text_of,
         seen_with=seen_with,
-        tracker_of=tracker_of,
+        priorities=PRIORITIES,
     )
 
 

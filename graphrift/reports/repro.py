@@ -52,7 +52,7 @@ def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
     files |= program.files
     files |= {name: bytes(weights.content(array)) for name, array in program.weights.items()}
 
-    settings = [] if diagnosis.fill is None else [_FILLED.format(heap_variables(diagnosis.fill))]
+    settings = [] if diagnosis.fill is None else [filled_heap(diagnosis)]
     settings += ["HERE = Path(__file__).parent"] if files else []
     if blamed:
         settings.append(f'OFF = {blamed!r} if "--off" in sys.argv else []  # With --off, it passes.')
@@ -65,8 +65,13 @@ def repro_files(diagnosis: Diagnosis, finding: Finding) -> dict[str, bytes]:
     ]
     body = "\n\n".join(filter(None, parts))
     imports = [*program.imports, *(line for stage in (*baseline, *stages) for line in stage.imports)]
-    script = f"{_docstring(finding)}\n\n{_imports(imports, body)}\n\n{body}\n"
+    imports.append("import numpy as np")
+    script = f"{_docstring(finding)}\n\n{import_lines(imports, body)}\n\n{body}\n"
     return {"repro.py": formatted(script).encode(errors="replace"), **files}
+
+
+def filled_heap(diagnosis: Diagnosis) -> str:
+    return "" if diagnosis.fill is None else _FILLED.format(heap_variables(diagnosis.fill))
 
 
 def _shown(stages: Sequence[Stage]) -> list[Stage]:
@@ -94,14 +99,14 @@ def _docstring(finding: Finding) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"', '\\"') + '"""'
 
 
-def _imports(lines: Sequence[str], body: str) -> str:
+def import_lines(lines: Sequence[str], body: str) -> str:
     setup = telemetry.statements("\n".join([*lines, body]))
     used = [
         f"import {name}" for name in STANDARD_MODULES if re.search(rf"\b{name}\.", " ".join([*setup, body]))
     ]
     used += ["from pathlib import Path"] if "HERE = Path(" in body else []
     names: dict[str, list[str]] = {}
-    for line in sorted({"import numpy as np", *lines} - {*used}, key=lambda line: (line[0] == "f", line)):
+    for line in sorted({*lines} - {*used}, key=lambda line: (line[0] == "f", line)):
         start, _, name = (
             line.partition(" import ") if line.startswith("from") and ";" not in line else (line, "", "")
         )
@@ -111,6 +116,13 @@ def _imports(lines: Sequence[str], body: str) -> str:
 
 
 def _feeds(feeds: Sequence[Feed]) -> tuple[str, dict[str, bytes]]:
+    literals, files = feed_literals(feeds)
+    entries = [", ".join(f"{name!r}: {text}" for name, text in feed.items()) for feed in literals]
+    return f"[{', '.join('{' + entry + '}' for entry in entries)}]", files
+
+
+def feed_literals(feeds: Sequence[Feed]) -> tuple[list[dict[str, str]], dict[str, bytes]]:
+    """An expression for each array, and the file that the largest are read from."""
     stored: dict[str, Array] = {}
 
     def literal(array: Array) -> str:
@@ -127,16 +139,15 @@ def _feeds(feeds: Sequence[Feed]) -> tuple[str, dict[str, bytes]]:
         data = f"zlib.decompress(base64.b64decode({packed!r}))"
         return f"np.frombuffer({data}, {array.dtype.name!r}).reshape({array.shape}).copy()"
 
-    entries = [", ".join(f"{name!r}: {literal(array)}" for name, array in feed.items()) for feed in feeds]
-    text = f"[{', '.join('{' + entry + '}' for entry in entries)}]"
+    texts = [{name: literal(array) for name, array in feed.items()} for feed in feeds]
     if not stored:
-        return text, {}
+        return texts, {}
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **stored)  # type: ignore[arg-type]
-    return text, {"inputs.npz": buffer.getvalue()}
+    return texts, {"inputs.npz": buffer.getvalue()}
 
 
-def _wrong_input(diagnosis: Diagnosis) -> str:
+def wrong_input(diagnosis: Diagnosis) -> str:
     """The subscripts into `feeds` of the wrong tensor, if it is an input as the run leaves it."""
     case, mismatch = diagnosis.trial.case, diagnosis.verdict.mismatch
     outputs = len(case.output_names())
@@ -155,7 +166,7 @@ def _compared(results: str, mismatch: Mismatch | None) -> str:
 def _expected(diagnosis: Diagnosis) -> str:
     witness, mismatch = diagnosis.verdict.witness, diagnosis.verdict.mismatch
     model = diagnosis.trial.program.model
-    if witness and (place := _wrong_input(diagnosis)):
+    if witness and (place := wrong_input(diagnosis)):
         code = f"expected = copy.deepcopy(feeds)\nbaseline({model}, expected)\nexpected = expected{place}"
     elif witness:
         code = f"expected = {_compared(f'baseline({model}, copy.deepcopy(feeds))', mismatch)}"
@@ -169,7 +180,7 @@ def _expected(diagnosis: Diagnosis) -> str:
 
 def _actual(diagnosis: Diagnosis, code: str) -> str:
     trial, verdict, mismatch = diagnosis.trial, diagnosis.verdict, diagnosis.verdict.mismatch
-    if place := _wrong_input(diagnosis):
+    if place := wrong_input(diagnosis):
         lines = [f"actual = feeds{place}  # This input is compared as the run leaves it.", code]
     else:
         statements, results = _split(code)
@@ -178,7 +189,7 @@ def _actual(diagnosis: Diagnosis, code: str) -> str:
         lines = [statements, f"actual = {_compared(results, mismatch)}"]
     lines.append('print("actual:", actual, sep="\\n")')
     if mismatch and mismatch.expected is not None:
-        lines += _assertions(mismatch, mismatch.expected)
+        lines += assertions(mismatch, mismatch.expected)
     elif mismatch and verdict.witness:
         lines.append("assert [len(outputs) for outputs in actual] == [len(outputs) for outputs in expected]")
 
@@ -195,7 +206,7 @@ def _actual(diagnosis: Diagnosis, code: str) -> str:
     )
 
 
-def _assertions(mismatch: Mismatch, expected: Array) -> list[str]:
+def assertions(mismatch: Mismatch, expected: Array) -> list[str]:
     if mismatch.actual is None or mismatch.wrong is None or mismatch.allowed is None:
         return ["assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)"]
     if not (expected[mismatch.wrong].any() or mismatch.actual[mismatch.wrong].any()):

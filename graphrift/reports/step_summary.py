@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from graphrift.oracles.verdict import OUTCOMES
-from graphrift.reports.markdown import code, one_line, prose, table
+from graphrift.reports.markdown import code, link, one_line, prose, table, written
 from graphrift.reports.overview import STATUSES, Item, Overview
 
 MOST_ROWS = 50
@@ -26,7 +26,7 @@ def step_summary(overview: Overview) -> str:
         if items := overview.having(status):
             last = "Reason" if status in ("known", "fixed") else "Repeat it"
             rows = list(map(_row, items[:MOST_ROWS]))
-            parts += [f"### {status.capitalize()}", table(["Finding", "Id", "Hits", last], rows)]
+            parts += [f"### {status.capitalize()}", table(["Priority", "Finding", "Id", "Hits", last], rows)]
             if len(items) > MOST_ROWS:
                 parts.append(f"index.html has {len(items) - MOST_ROWS} more.")
     if overview.routes:
@@ -43,10 +43,13 @@ def step_summary(overview: Overview) -> str:
 def _row(item: Item) -> list[str]:
     finding = item.finding
     if item.status in ("known", "fixed"):
-        last = prose(one_line(f"{item.entry.reason} {item.entry.upstream}")) if item.entry else ""
+        last = f"{written(item.entry.reason)} {link(item.entry.upstream)}".strip() if item.entry else ""
     else:
         last = code(finding.origin.get("command") or f"graphrift replay {item.place}")
-    return [prose(one_line(finding.title)), code(finding.id), f"{finding.hits:,}", last]
+    title = f"[{prose(finding.tag)}] {prose(one_line(finding.claim))}"
+    if seen := item.catalogue:
+        title += f". **In the catalogue:** {written(seen.get('reason', ''))} {link(seen.get('upstream', ''))}"
+    return [finding.priority, title.strip(), code(finding.id), f"{finding.hits:,}", last]
 
 
 def send_to_github(summary: str, folder: Path) -> None:

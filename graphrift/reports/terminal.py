@@ -18,6 +18,7 @@ from graphrift.oracles.verdict import OUTCOMES
 from graphrift.progress import listening
 from graphrift.reports.printable import plain
 from graphrift.reports.summary import Run, Tally
+from graphrift.triage.catalogue import annotated
 from graphrift.triage.finding import Finding
 
 LOG_EVERY = 15.0
@@ -63,16 +64,25 @@ class Terminal:
     def found(self, finding: Finding) -> None:
         self.say(f"{_status(finding)} {finding.id} on {finding.route}: {finding.title}", _style(finding))
 
+    def describe(self, status: str, finding: Finding, folder: Path, style: str) -> None:
+        marks = [f"{finding.priority} priority", f"{finding.hits:,} hit{'s' * (finding.hits != 1)}"]
+        marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1)
+        self.say(f"{status} {finding.title} ({', '.join(marks)})", style)
+        if finding.catalogue and not finding.known:
+            words = (finding.catalogue.get(key, "") for key in ("reason", "upstream"))
+            self.say(f"    In graphrift's catalogue: {' '.join(words).strip()}", "yellow")
+        self.say(f"    {folder / 'repro.py'}")
+
     def closing(self, run: Run, findings: Sequence[tuple[Finding, Path]], folder: Path) -> None:
         self._live.stop()
         self.console.print(_table(run))
         for name, tally in run.routes.items():
             self._remarks(name, tally)
-        for finding, path in sorted(findings, key=lambda pair: (pair[0].disputed, pair[0].known, pair[0].id)):
-            marks = [f"{finding.hits} hit{'s' * (finding.hits != 1)}"]
-            marks += [f"flaky: {finding.rate:.0%}"] * (finding.rate < 1)
-            self.say(f"{_status(finding)} {finding.title} ({', '.join(marks)})", _style(finding))
-            self.say(f"    {path / 'repro.py'}")
+        listed = [(annotated(finding), path) for finding, path in findings]
+        for finding, path in sorted(
+            listed, key=lambda pair: (pair[0].disputed, pair[0].known, *pair[0].urgency)
+        ):
+            self.describe(_status(finding), finding, path, _style(finding))
         for note in run.notes:
             self.say(note)
         for warning in run.warnings:

@@ -108,15 +108,21 @@ def _compiled(
     earlier: bool,
     effects: bool,
     aliases: bool,
+    minimal: bool,
 ) -> None:
     compiled = torch.compile(
-        model, backend="eager" if or_dynamo and "aot_autograd" in off else backend, **keywords
+        model,
+        backend="eager" if or_dynamo and "aot_autograd" in off else backend,
+        options=settings if minimal and settings and "freezing" not in settings else None,
+        **keywords,
     )
     if earlier or effects or aliases:
         first = copy.deepcopy(feeds[0])
     results = []
     with (
-        torch._inductor.config.patch(settings) if settings else contextlib.nullcontext(),
+        torch._inductor.config.patch(settings)
+        if settings and (not minimal or "freezing" in settings)
+        else contextlib.nullcontext(),
         torch.no_grad() if "freezing" in settings else contextlib.nullcontext(),
         switched_off(off) if switches else contextlib.nullcontext(),
     ):

@@ -7,9 +7,10 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from graphrift.routes.route import Baseline, Options, Route, Stage, Stages, option
+from graphrift.routes.route import OFF, Baseline, Options, Route, Stage, Stages, option
 from graphrift.routes.stages import Feeds, stage, switched
 
 if TYPE_CHECKING:
@@ -53,36 +54,56 @@ HEADLINES = (
 
 
 @stage("optimize", "onnxruntime", headlines=HEADLINES)
-def session_options(*, level: str, prepacking: bool = True) -> None:
+def session_options(*, level: str, prepacking: bool = True, minimal: bool) -> None:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
+    if not minimal:
+        options.intra_op_num_threads = 1
+    if not minimal or level != "ENABLE_ALL":
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_{level}")
     if not prepacking:
         options.add_session_config_entry("session.disable_prepacking", "1")
+
+
+@stage("optimize", "onnx", bookkeeping=True)
+def _printed(model: onnx.ModelProto) -> None:
+    fired = [onnx.printer.to_text(model.graph)]
+
+
+@stage("optimize", "onnxruntime", bookkeeping=True)
+def _saved(model: onnx.ModelProto, options: ort.SessionOptions) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = os.path.join(folder, "optimized.onnx")
+        transformers(model, options)
+        fired = [onnx.printer.to_text(onnx.load(options.optimized_model_filepath).graph)]
 
 
 # Three default rewrites of quantized models give up as much as a quantization step, on purpose. One has no
 # switch but the list of disabled optimizers, and a session's own list replaces one given in its options.
 @stage("optimize", "onnxruntime", headlines=HEADLINES, only_with="DequantizeLinear")
-def _session(model: onnx.ModelProto, options: ort.SessionOptions, *, found: bool, off: list[str]) -> None:
-    if found:
+def _session(
+    model: onnx.ModelProto, options: ort.SessionOptions, *, found: bool, off: list[str], minimal: bool
+) -> None:
+    if found and not minimal:
         "Without the rewrites that are lossy by design."
         options.add_session_config_entry("session.disable_double_qdq_remover", "1")
         options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     session = ort.InferenceSession(
         model.SerializeToString(),
         options,
-        ["CPUExecutionProvider"],
-        disabled_optimizers=["WeightBiasQuantization", *off] if found else off,
+        *([] if minimal else [["CPUExecutionProvider"]]),
+        disabled_optimizers=["WeightBiasQuantization", *off] if found and not minimal else off,
     )
 
 
 @stage("compile", "onnxruntime", headlines=HEADLINES)
-def _unoptimized(model: onnx.ModelProto) -> None:
+def _unoptimized(model: onnx.ModelProto, *, minimal: bool) -> None:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    if not minimal:
+        options.intra_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = ort.InferenceSession(
+        model.SerializeToString(), options, *([] if minimal else [["CPUExecutionProvider"]])
+    )
 
 
 @stage("run", "onnxruntime", headlines=HEADLINES)
@@ -91,9 +112,10 @@ def run(session: ort.InferenceSession, feeds: Feeds) -> None:
 
 
 @stage("run", "onnxruntime")
-def feed_remaining(model: onnx.ModelProto, feeds: Feeds) -> None:
+def feed_remaining(model: onnx.ModelProto, feeds: Feeds, *, minimal: bool) -> None:
     """Goes before the session, for a tool that may drop the inputs that nothing reads."""
-    feeds = [{x.name: feed[x.name] for x in model.graph.input if x.name in feed} for feed in feeds]
+    if not minimal:
+        feeds = [{x.name: feed[x.name] for x in model.graph.input if x.name in feed} for feed in feeds]
 
 
 @stage("run", "onnx")
@@ -116,7 +138,7 @@ def infer_shapes(model: onnx.ModelProto) -> None:
 
 def checked(system: str, stage: str = "optimize", **fields: Any) -> Stage:
     """Holds a tool to having produced a model that is invalid only in ways that its input was."""
-    lenient, fields = _check(), {"name": stage, "system": system, **fields}
+    lenient, fields = _check(), {"name": stage, "system": system, "shows": _printed(), **fields}
     return replace(lenient, otherwise=lenient.otherwise and replace(lenient.otherwise, **fields), **fields)
 
 
@@ -152,8 +174,13 @@ def _options(options: Options) -> Stage:
     return session_options(level=f"ENABLE_{level}", prepacking=prepacking)
 
 
+@cache
+def _saving() -> Stage:
+    return replace(_session(off=()), shows=_saved())
+
+
 def _stages(options: Options) -> tuple[Stage, ...]:
-    return _options(options), _session(off=switched(options)), run()
+    return _options(options), _saving() if OFF not in options else _session(off=switched(options)), run()
 
 
 # The rules inside the rule-based transformers. ONNX Runtime neither lists nor logs them, and ignores a name

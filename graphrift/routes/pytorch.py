@@ -89,8 +89,9 @@ def numpy_dtypes() -> None:
 
 # Eager torch.cond goes through Dynamo too, which gives up on a function after a few variants.
 @stage("run", "pytorch", ("import torch._dynamo",))
-def _forget() -> None:
-    torch.compiler.reset()
+def _forget(*, minimal: bool) -> None:
+    if not minimal:
+        torch.compiler.reset()
 
 
 # Dim.AUTO lets export fix a size that the model needs fixed.
@@ -137,7 +138,12 @@ def _decomposable(exported: Any, *, first: tuple[str, ...] = ()) -> None:
     fired = [*first, *(str(node.target) for node in nodes if node.target in table)]
 
 
-@stage("run", "pytorch", headlines=HEADLINES)
+@stage("run", "pytorch", bookkeeping=True)
+def _printed(exported: Any) -> None:
+    fired = [exported.graph_module.code]
+
+
+@stage("run", "pytorch", headlines=HEADLINES, shows=_printed())
 def _module(exported: Any) -> None:
     module = exported.module()
 

@@ -55,6 +55,10 @@ class Stage:
     """What takes its place then."""
     bookkeeping: bool = False
     """The stage only observes, so a repro leaves it out and its failure is graphrift's own."""
+    plain: "Stage | None" = None
+    """What a person would write in its place, on public APIs and defaults. `minimal.py` tries that first."""
+    shows: "Stage | None" = None
+    """Run in its place, this leaves the text of the optimized graph as the only item of `fired`."""
 
     def refuses(self, error: str) -> bool:
         return any(re.search(pattern, error, re.DOTALL) for pattern in self.refusals)

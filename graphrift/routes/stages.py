@@ -21,6 +21,7 @@ def stage(
     The other parameters are what earlier stages have left, and its variables are left for later ones.
     `imports` are lines that the code does not show a need for, or that take the place of its plain import.
     With `only_with`, a parameter `found` tells whether the model has that text, and the stage stays if not.
+    A parameter `minimal` tells whether the code is for `minimal.py`, and so gives the stage's `plain` form.
     """
 
     def decorate(function: Callable[..., None]) -> Callable[..., Stage]:
@@ -30,6 +31,8 @@ def stage(
         linecache.cache[file] = (0, None, linecache.getlines(file), file)
 
         def write(**settings: Any) -> Stage:
+            if "minimal" in function.__annotations__ and "minimal" not in settings:
+                return replace(write(**settings, minimal=False), plain=write(**settings, minimal=True))
             code, needed, definitions = body(function, **settings)
             lines = [*(line for line in needed if not any(own.endswith(line) for own in imports)), *imports]
             return kind(name, system, code, tuple(lines), definitions, **fields)

@@ -47,9 +47,13 @@ BASELINE = Baseline("eager TensorFlow", (_eager(),))
 
 
 @stage("frontend", "tensorflow", refusals=MISSING_KERNEL, headlines=HEADLINES)
-def traced(model: Callable[..., Any], SIGNATURE: list[tf.TensorSpec], *, jit: bool = False) -> None:
+def traced(
+    model: Callable[..., Any], SIGNATURE: list[tf.TensorSpec], *, jit: bool = False, minimal: bool
+) -> None:
     """A failure to trace is one bug, whichever route meets it."""
-    function = tf.function(model, SIGNATURE, autograph=False, jit_compile=jit or None).get_concrete_function()
+    function = tf.function(
+        model, SIGNATURE, autograph=None if minimal else False, jit_compile=jit or None
+    ).get_concrete_function()
 
 
 # The optimizers that run on a CPU by default and have an option, in Grappler's order.
@@ -66,13 +70,14 @@ OPTIMIZERS = (
 
 
 @stage("optimize", "tensorflow", headlines=HEADLINES)
-def _run(function: Callable[..., Any], feeds: Feeds, *, off: list[str]) -> None:
+def _run(function: Callable[..., Any], feeds: Feeds, *, off: list[str], minimal: bool) -> None:
     """The options are global and cumulative, and None takes one back."""
     settings = {"min_graph_nodes": -1}
     for name in off:
         negative = name in ("meta_optimizer", "model_pruning")
         settings[f"disable_{name}" if negative else name] = negative
-    tf.config.optimizer.set_experimental_options(settings)
+    if not minimal:
+        tf.config.optimizer.set_experimental_options(settings)
     try:
         results = [[y.numpy() for y in function(*map(tf.constant, feed.values()))] for feed in feeds]
     finally:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from graphrift.routes import ort, tensorflow
@@ -145,6 +147,11 @@ def _second_runtime(model: onnx.ModelProto, feeds: Feeds, *, off: list[str]) -> 
             results = [onnx.reference.ReferenceEvaluator(model).run(None, feed) for feed in feeds]
 
 
+@stage("frontend", "tf2onnx")
+def _in_one_call(model: Any, SIGNATURE: Any, *, opset: int) -> None:
+    model = tf2onnx.convert.from_function(tf.function(model), SIGNATURE, opset=opset)[0]
+
+
 def _converted(options: Options) -> tuple[Stage, ...]:
     chosen = {name: option(options, OPTIONS, name) for name in OPTIONS}
     channels_first = chosen["layout"] == "NCHW"
@@ -162,7 +169,21 @@ def conversion(options: Options) -> tuple[Stage, ...]:
     catch_errors = option(options, OPTIONS, "catch_errors")
     optimize = _optimize(catch_errors=catch_errors, off=switched(options), switchable=OFF in options)
     # tf2onnx does not ask whether ONNX defines an operator for a dtype, whichever the operator.
-    return *_converted(options), optimize, ort.checked("tf2onnx", cause="has unsupported type")
+    stages = *_converted(options), optimize, ort.checked("tf2onnx", cause="has unsupported type")
+    is_usual = all(option(options, OPTIONS, name) == OPTIONS[name][0] for name in OPTIONS if name != "opset")
+    return _with_plain_forms(stages, option(options, OPTIONS, "opset")) if is_usual else stages
+
+
+@cache
+def _with_plain_forms(stages: tuple[Stage, ...], opset: int) -> tuple[Stage, ...]:
+    """One public call stands for all up to the check, though it swallows the errors that they raise."""
+    first, *others, check = stages
+    nothing = Stage("frontend", "tf2onnx", "")
+    return (
+        replace(first, plain=_in_one_call(opset=opset)),
+        *(replace(x, plain=nothing) for x in others),
+        check,
+    )
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:

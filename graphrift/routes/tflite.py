@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -83,12 +85,12 @@ def _nothing_padded(model: Callable[..., Any], function: Any, feeds: Feeds) -> N
 
 
 @stage("compile", "tflite", refusals=NO_BUILTIN, headlines=HEADLINES)
-def _convert(function: Any) -> None:
+def _convert(function: Any, *, minimal: bool) -> None:
     """Without a trackable object the converter freezes the function, which keeps the order of its inputs and
     outputs. Through a SavedModel they come out in any order, and it takes twice as long."""
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-    # By default it makes infinite constants finite, as documented.
-    converter.canonicalizing_inf_as_min_max_float = False
+    if not minimal:  # By default it makes infinite constants finite, as documented.
+        converter.canonicalizing_inf_as_min_max_float = False
     blob = converter.convert()
 
 
@@ -114,8 +116,25 @@ def output(lite: Any, spec: dict[str, Any]) -> Array:
     return lite.get_tensor(spec["index"]) if spec["shape"].all() else np.empty(spec["shape"], spec["dtype"])
 
 
-@stage("run", "tflite", refusals=KERNEL_LIMITS, headlines=HEADLINES, cause=_KERNEL_ERROR)
-def _run(blob: bytes, feeds: Feeds, *, delegated: bool, off: list[str], plain: bool) -> None:
+@stage("run", "tflite", bookkeeping=True)
+def _analyzed(blob: bytes) -> None:
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        tf.lite.experimental.Analyzer.analyze(model_content=blob)
+    fired = [line for line in text.getvalue().splitlines() if line.startswith(("Subgraph#", "  Op#", "  T#"))]
+
+
+@stage(
+    "run",
+    "tflite",
+    refusals=KERNEL_LIMITS,
+    headlines=HEADLINES,
+    cause=_KERNEL_ERROR,
+    shows=_analyzed(),
+    only_with="None",
+)
+def _run(
+    blob: bytes, feeds: Feeds, *, delegated: bool, off: list[str], plain: bool, found: bool, minimal: bool
+) -> None:
     if plain:
         lite = Interpreter(model_content=blob)
     else:
@@ -123,13 +142,17 @@ def _run(blob: bytes, feeds: Feeds, *, delegated: bool, off: list[str], plain: b
         lite = Interpreter(model_content=blob, experimental_op_resolver_type=kernels)
     results = []
     for feed in feeds:
-        for spec, array in zip(lite.get_input_details(), feed.values(), strict=True):
-            lite.resize_tensor_input(spec["index"], array.shape, strict=True)
+        if found or not minimal:
+            for spec, array in zip(lite.get_input_details(), feed.values(), strict=True):
+                lite.resize_tensor_input(spec["index"], array.shape, strict=True)
         lite.allocate_tensors()
         for spec, array in zip(lite.get_input_details(), feed.values()):
             lite.set_tensor(spec["index"], array)
         lite.invoke()
-        results.append([output(lite, spec) for spec in lite.get_output_details()])
+        if minimal:
+            results.append([lite.get_tensor(spec["index"]) for spec in lite.get_output_details()])
+        else:
+            results.append([output(lite, spec) for spec in lite.get_output_details()])
 
 
 def conversion() -> tuple[Stage, ...]:

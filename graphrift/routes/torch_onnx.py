@@ -35,8 +35,11 @@ NO_TRANSLATION = (
 
 
 @stage("frontend", "pytorch", refusals=(*NO_TRANSLATION, *NOT_CAPTURED), headlines=HEADLINES)
-def _convert(exported: torch.export.ExportedProgram, *, opset: int | None) -> None:
-    program = torch.onnx.export(exported, dynamo=True, optimize=False, verbose=False, opset_version=opset)
+def _convert(exported: torch.export.ExportedProgram, *, opset: int | None, minimal: bool) -> None:
+    if minimal:
+        program = torch.onnx.export(exported, dynamo=True, opset_version=opset)
+    else:
+        program = torch.onnx.export(exported, dynamo=True, optimize=False, verbose=False, opset_version=opset)
 
 
 @stage(
@@ -55,17 +58,24 @@ def _expressible(model: torch.nn.Module, feeds: Feeds, example: Any, program: to
 
 
 @stage("optimize", "onnxscript", headlines=HEADLINES)
-def _optimize(program: torch.onnx.ONNXProgram, *, off: list[str]) -> None:
-    if "optimize" not in off:
+def _optimize(program: torch.onnx.ONNXProgram, *, off: list[str], minimal: bool) -> None:
+    if not minimal and "optimize" not in off:
         program.optimize()
 
 
 @stage("frontend", "pytorch")
-def _model(program: torch.onnx.ONNXProgram, arguments: Callable[..., Any], feeds: Feeds) -> None:
+def _model(
+    program: torch.onnx.ONNXProgram, arguments: Callable[..., Any], feeds: Feeds, *, minimal: bool
+) -> None:
     model = program.model_proto
-    names = [value.name for value in model.graph.input]
-    tensors = [filter(torch.is_tensor, arguments(feed)) for feed in feeds]
-    onnx_feeds = [{name: x.detach().numpy().copy() for name, x in zip(names, row)} for row in tensors]
+    if minimal:
+        onnx_feeds = [
+            {value.name: x.numpy() for value, x in zip(model.graph.input, arguments(feed))} for feed in feeds
+        ]
+    else:
+        names = [value.name for value in model.graph.input]
+        tensors = [filter(torch.is_tensor, arguments(feed)) for feed in feeds]
+        onnx_feeds = [{name: x.detach().numpy().copy() for name, x in zip(names, row)} for row in tensors]
 
 
 @stage("run", "onnxruntime", refusals=ort.REFUSALS, headlines=ort.HEADLINES)

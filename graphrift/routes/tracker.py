@@ -3,6 +3,7 @@
 A module of `routes` states trackers in `TRACKERS`. A key is a system, or `SYSTEM on ROUTE` for one route.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -61,3 +62,6 @@ class Tracker:
     @property
     def url(self) -> str:
         return f"https://github.com/{self.repository}/issues" if self.repository else ""
+
+    def unmarked(self, text: str) -> str:
+        return re.sub(self.marks, "", text) if self.marks else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -87,10 +88,10 @@ def _watch(*, frontend: Callable[..., Any]) -> None:
 
 
 @stage("frontend", "tvm", kind=TvmStage, refusals=ONNX_REFUSALS)
-def _from_onnx(model: onnx.ModelProto, feeds: Feeds) -> None:
+def _from_onnx(model: onnx.ModelProto, feeds: Feeds, *, minimal: bool) -> None:
     """The frontend renames inputs but keeps their order."""
     mod = from_onnx(model)
-    names = [x.name for x in model.graph.input if x.name in feeds[0]]
+    names = list(feeds[0]) if minimal else [x.name for x in model.graph.input if x.name in feeds[0]]
 
 
 @stage("optimize", "pytorch", refusals=pytorch.NOT_CAPTURED, headlines=pytorch.HEADLINES)
@@ -120,17 +121,31 @@ def _from_tflite(blob: bytes) -> None:
 
 # As `optimize`, it would rename the stage of any wrong result, and the reducer could not drop it.
 @stage("compile", "tvm", kind=TvmStage, refusals=LOWERING_REFUSALS)
-def _transform(mod: tvm.IRModule, *, passes: list[Any], off: list[str]) -> None:
+def _transform(mod: tvm.IRModule, *, passes: list[Any], off: list[str], minimal: bool) -> None:
     """Only a Sequential heeds `disabled_pass`."""
-    with PassContext(disabled_pass=off):
+    with contextlib.nullcontext() if minimal else PassContext(disabled_pass=off):
         mod = tvm.transform.Sequential(passes)(mod)
 
 
+@stage("compile", "tvm", bookkeeping=True)
+def _printed(mod: tvm.IRModule) -> None:
+    fired = [line for line in mod.script().splitlines() if line and not line.startswith("#")]
+
+
 # Either of two code generators trips over what LegalizeOps left.
-@stage("compile", "tvm", kind=TvmStage, refusals=LOWERING_REFUSALS, cause=r"LegalizeOps left [^]]*")
-def _build(mod: tvm.IRModule, *, llvm: int, pipeline: str, exec_mode: str, off: list[str]) -> None:
-    target = tvm.target.Target({"kind": "llvm", "opt-level": llvm})
-    with PassContext(disabled_pass=off):
+@stage(
+    "compile",
+    "tvm",
+    kind=TvmStage,
+    refusals=LOWERING_REFUSALS,
+    cause=r"LegalizeOps left [^]]*",
+    shows=_printed(),
+)
+def _build(
+    mod: tvm.IRModule, *, llvm: int, pipeline: str, exec_mode: str, off: list[str], minimal: bool
+) -> None:
+    target = tvm.target.Target("llvm" if minimal and llvm == 3 else {"kind": "llvm", "opt-level": llvm})
+    with contextlib.nullcontext() if minimal else PassContext(disabled_pass=off):
         executable = relax.build(
             mod,
             target,
@@ -154,15 +169,28 @@ def _empty_pool() -> None:
 
 
 @stage("run", "tvm", kind=TvmStage, refusals=KERNEL_REFUSALS)
-def _run(mod: tvm.IRModule, executable: tvm.runtime.Executable, feeds: Feeds, *, inputs: list[Array]) -> None:
+def _run(
+    mod: tvm.IRModule,
+    executable: tvm.runtime.Executable,
+    feeds: Feeds,
+    *,
+    inputs: list[Array],
+    tupled: bool,
+    minimal: bool,
+) -> None:
     vm = relax.VirtualMachine(executable, tvm.cpu())
     outputs = [vm["main"](*map(tvm.runtime.tensor, inputs)) for feed in feeds]
-    results = [arrays(output, mod["main"].ret_ty) for output in outputs]
+    if minimal:
+        results = [[y.numpy() for y in (output if tupled else [output])] for output in outputs]
+    else:
+        results = [arrays(output, mod["main"].ret_ty) for output in outputs]
 
 
-def _backend(options: Options, inputs: str, layout: Sequence[str] = _CHANNELS_LAST) -> tuple[Stage, ...]:
+def _backend(
+    options: Options, inputs: str, layout: Sequence[str] = _CHANNELS_LAST, tupled: bool = False
+) -> tuple[Stage, ...]:
     """From `mod` to `results`. `inputs` is an expression in `feed` for the arguments of `main`, and `layout`
-    is the one that ConvertLayout turns convolutions into."""
+    is the one that ConvertLayout turns convolutions into. With `tupled`, one result is a tuple too."""
     chosen = {name: option(options, OPTIONS, name) for name in OPTIONS}
     names, layouts, off = chosen.pop("passes"), {"relax.nn.conv2d": list(layout)}, switched(options)
     passes = [
@@ -174,7 +202,7 @@ def _backend(options: Options, inputs: str, layout: Sequence[str] = _CHANNELS_LA
         _build(**chosen, off=off),
         _loadable(),
         _empty_pool(),
-        _run(inputs=Variable(inputs)),
+        _run(inputs=Variable(inputs), tupled=tupled),
     )
 
 
@@ -192,7 +220,11 @@ def _torch_tvm(options: Options) -> tuple[Stage, ...]:
     decompose = _decompose(fully=option(options, TORCH_OPTIONS, "decompose"))
     exported = pytorch.RESET, pytorch.numpy_dtypes(), pytorch.EXPORT, pytorch.ADMITTED, decompose
     frontend = _no_writes(), _watch(frontend=Variable("from_exported_program")), _from_torch()
-    return *exported, *frontend, *_backend(options, "[x.numpy(force=True) for x in arguments(feed)]")
+    return (
+        *exported,
+        *frontend,
+        *_backend(options, "[x.numpy(force=True) for x in arguments(feed)]", tupled=True),
+    )
 
 
 def _tflite_tvm(options: Options) -> tuple[Stage, ...]:

@@ -39,9 +39,21 @@ _REQUIRED = r"layout-assignment|copy-insertion|fusion-wrapper|dynamic_padder|.*[
 _LEVEL = "--xla_flags_reset --xla_backend_optimization_level="
 
 
-@stage("compile", "xla", refusals=REFUSALS, headlines=HEADLINES)
-def _run(function: Callable[..., Any], feeds: Feeds, *, flags: str, off: list[str]) -> None:
-    os.environ["XLA_FLAGS"] = flags
+@stage("compile", "xla", bookkeeping=True)
+def _optimized(model: Callable[..., Any], feeds: Feeds) -> None:
+    jitted = tf.function(model, autograph=False, jit_compile=True)
+    hlo = jitted.experimental_get_compiler_ir(*map(tf.constant, feeds[0].values()))("optimized_hlo")
+    fired = [
+        re.sub(r", (?:metadata|backend_config)=.*", "", line)
+        for line in hlo.splitlines()
+        if re.match(r"[ %E}]", line)
+    ]
+
+
+@stage("compile", "xla", refusals=REFUSALS, headlines=HEADLINES, shows=_optimized())
+def _run(function: Callable[..., Any], feeds: Feeds, *, flags: str, off: list[str], minimal: bool) -> None:
+    if not minimal or flags[-1] != "3":
+        os.environ["XLA_FLAGS"] = flags
     if off:
         os.environ["XLA_FLAGS"] += " --xla_disable_hlo_passes=" + ",".join(off)
     results = [[y.numpy() for y in function(*map(tf.constant, feed.values()))] for feed in feeds]

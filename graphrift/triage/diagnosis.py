@@ -1,11 +1,25 @@
 """All that an investigation has learned of a failure."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.routes.route import Options
 from graphrift.triage.blame import Blame
 from graphrift.triage.signature import Signature
+
+
+class Nearby(NamedTuple):
+    """What experiments on the reduced case have shown. `Finding` has the first four too."""
+
+    trigger: Mapping[str, str]
+    right: Sequence[str]
+    backends: Mapping[str, str]
+    optimized: str
+    defaults: Options
+    """Those of the project's own defaults under which it fails as it does under the route's."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Diagnosis:
     """For a failure that depends on what fresh memory holds, the byte under which it showed."""
     bar: str = ""
     """How a wrong value does against PyTorch's bar for reports: a key of `pytorch_bar.WORDS`."""
+    nearby: Nearby | None = None
 
     @cached_property
     def signature(self) -> Signature:

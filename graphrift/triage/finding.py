@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,19 +13,44 @@ import numpy as np
 
 from graphrift import __version__
 from graphrift.cases.case import Operation
-from graphrift.emit.rewrites import PYTHON, kinds
 from graphrift.numerics.names import canonical
 from graphrift.oracles.compare import Mismatch
+from graphrift.oracles.verdict import Verdict
 from graphrift.reduction.hard_values import hard_values
-from graphrift.routes import BUILT_IN
+from graphrift.routes import BUILT_IN, tracker_of
+from graphrift.routes.tracker import Tracker
+from graphrift.triage.calls import calls_of
+from graphrift.triage.conditions import FAILS, blame_words, joined, ordered, remaining
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.needs import needs_of_error, needs_of_graph
+from graphrift.triage.priority import (
+    HIGH,
+    LOW,
+    MISSING,
+    NORMAL,
+    PRIORITIES,
+    is_missing_feature,
+    of_conditions,
+)
 from graphrift.triage.privacy import scrub
 from graphrift.triage.signature import Signature
 
 FORMAT = 1
 SHOWN_ELEMENTS = 12
 DRAWN_NODES = 60
+NAMED = 5
+IN_A_TITLE = 2
+"""Operators, and conditions besides the blame."""
+LONGEST_WORDS = 2000
+
+_DOES = {
+    "crash": "fails",
+    "hang": "hangs",
+    "invalid-output": "gives an invalid model",
+    "wrong-shape": "has the wrong shape",
+    "wrong-dtype": "has the wrong dtype",
+    "wrong-value": "is wrong",
+}
 
 
 @dataclass(frozen=True)
@@ -96,6 +122,26 @@ class Finding:
     """Only special values outside the project's promise are wrong, so it replays with `--strict-values`."""
     promise: str = ""
     """For such a finding, what the project says."""
+    priority: str = ""
+    """One of `PRIORITIES`. A record that predates them gets one when it is read."""
+    calls: list[str] = field(default_factory=list)
+    """`ops` in the framework's own names."""
+    trigger: dict[str, str] | None = None
+    """The conditions, as experiments have left them. Without those, they are read from the reduced graph."""
+    nearby: list[str] = field(default_factory=list)
+    """The single changes under which the case was right."""
+    backends: dict[str, str] = field(default_factory=dict)
+    """What the case does under each backend that the tracker asks about."""
+    optimized: str = ""
+    """The graph that the route made of the model."""
+    headline: str = ""
+    """The error as the route has reworded it to tell bugs apart, if that is not `message`."""
+    log: str = ""
+    """What `minimal.py` printed as it failed."""
+    distribution: str = ""
+    """Of the operating system."""
+    catalogue: dict[str, str] = field(default_factory=dict)
+    """The `id`, `reason` and `upstream` of the bug that it is in graphrift's catalogue."""
 
     @classmethod
     def of(cls, diagnosis: Diagnosis, route: str, origin: Mapping[str, Any]) -> "Finding":
@@ -112,7 +158,8 @@ class Finding:
             "types": {name: text for name, text in trial.case.value_types().items() if name in values},
             "outputs": list(trial.case.output_names()),
         }
-        there = trial.route.there
+        there, nearby = trial.route.there, diagnosis.nearby
+        words = _own_words(verdict, tracker_of(verdict.system, trial.route.name))
         return cls(
             id=signature.id if diagnosis.reduced else signature.needing(_unreduced_need(graph, origin)).id,
             route=route,
@@ -134,7 +181,8 @@ class Finding:
                 hard.words for hard in hard_values(trial.case) if diagnosis.reduced and not signature.error
             ],
             aliases=list(signature.aliases),
-            message=scrub(verdict.message),
+            message=scrub(words),
+            headline=scrub(verdict.message) * (words != verdict.message),
             detail=scrub(verdict.failure.detail) if verdict.failure else "",
             blame_note=diagnosis.blame.note,
             routes={route: 1},
@@ -159,7 +207,13 @@ class Finding:
             if trial.route.against
             else {},
             platform=f"{platform.system()} {platform.machine()}",
-        )
+            distribution=_distribution(),
+            calls=calls_of(trial.case)[:DRAWN_NODES],
+            trigger=dict(nearby.trigger) if nearby else None,
+            nearby=list(nearby.right) if nearby else [],
+            backends=dict(nearby.backends) if nearby else {},
+            optimized=nearby.optimized if nearby else "",
+        ).ranked()
 
     @cached_property
     def needed(self) -> tuple[str, ...]:
@@ -199,15 +253,94 @@ class Finding:
         former = {*self.former_ids, *other.former_ids, other.id} - {self.id}
         return replace(self, aliases=sorted(aliases), former_ids=sorted(former))
 
+    @cached_property
+    def tracker(self) -> Tracker:
+        return tracker_of(self.system, self.repro_route or self.route, self.detail)
+
+    @property
+    def words(self) -> str:
+        """The message, without what a route has added to one that an earlier version stored."""
+        return self.tracker.unmarked(self.message)
+
+    @cached_property
+    def conditions(self) -> dict[str, str]:
+        if self.trigger is not None or not self.reduced:
+            return self.trigger or {}
+        operations = [
+            Operation(each["op"], tuple(each["inputs"]), tuple(each["outputs"]))
+            for each in self.graph.get("operations", ())
+        ]
+        types, outputs = self.graph.get("types", {}), self.graph.get("outputs", ())
+        return remaining(operations, types, outputs, self.options, self.values, self.tracker)
+
+    def ranked(self) -> "Finding":
+        """With the priority that follows from the rest of the record."""
+        reason, message = self.catalogue.get("reason"), self.headline or self.message
+        lacks = (
+            reason.startswith(MISSING) if reason else is_missing_feature(self.symptom, message, self.tracker)
+        )
+        if self.against:
+            rank = HIGH
+        elif self.strict_values or lacks:
+            rank = LOW
+        elif self.disputed or not self.reduced:
+            rank = NORMAL
+        else:
+            rank = of_conditions(self.symptom, self.conditions, self.options, self.tracker)
+        return replace(self, priority=rank)
+
+    @property
+    def urgency(self) -> tuple[int, bool, str, str]:
+        """For sorting. A wrong result comes before a crash, which at least announces itself."""
+        return (
+            PRIORITIES.index(self.priority or NORMAL),
+            not self.symptom.startswith("wrong"),
+            self.system,
+            self.id,
+        )
+
+    @property
+    def tag(self) -> str:
+        """The part of the project that is at fault."""
+        failing = (one.tag for one in self.tracker.backends if self.backends.get(one.name) == FAILS)
+        return next(failing, self.tracker.tag or self.system)
+
+    @property
+    def named(self) -> list[str]:
+        """The operators, in the order in which they run. Of many, only the distinct ones."""
+        names = self.calls or self.ops
+        return names if len(names) <= NAMED else list(dict.fromkeys(names))
+
+    @property
+    def does(self) -> str:
+        if self.symptom == "crash" and self.message.startswith("killed by"):
+            return "crashes the process"
+        cause = "" if self.fill is None else " from uninitialized memory"
+        return _DOES.get(self.symptom, self.symptom.replace("-", " ")) + cause
+
+    def circumstances(self, brief: bool = False) -> str:
+        guilty = blame_words([name for name in self.blame if name != self.system], self.symptom, self.tracker)
+        # Most passes match only on constants, so that is news only where none is blamed.
+        told = {
+            key: words
+            for key, words in self.conditions.items()
+            if not (brief and guilty and key == "constant")
+        }
+        words = list(ordered(told))[: IN_A_TITLE if brief else None]
+        place = sum(each.startswith("for ") for each in words)
+        return joined([*words[:place], *[guilty] * bool(guilty), *words[place:]])
+
+    @property
+    def claim(self) -> str:
+        named = self.named if len(self.named) <= NAMED else [*self.named[:2], "…", *self.named[-2:]]
+        subject = " → ".join(named) if named and self.reduced else f"A graph of {self.nodes} nodes"
+        if self.case_kind == "script":
+            subject = f"A script with {', '.join(self.calls[:3])}".removesuffix(" with ")
+        return f"{subject} {self.does} {self.circumstances(brief=True)}".strip()
+
     @property
     def title(self) -> str:
-        ops = " → ".join(self.ops) if self.nodes <= 5 else f"a graph of {self.nodes} nodes"
-        python = " and ".join(kinds(self.options.get(PYTHON)))
-        around = f", with {python}" if python else ""
-        culprit = f" in {' and '.join(self.blame)}" if self.blame else ""
-        values = f" {' and '.join(self.values)}".rstrip()
-        cause = "" if self.fill is None else " from uninitialized memory"
-        return f"{self.system}: {self.symptom.replace('-', ' ')}{cause}{culprit} on {ops}{values}{around}"
+        return f"[{self.tag}] {self.claim}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)
@@ -216,6 +349,18 @@ class Finding:
 def stored_name(op: str, route: str) -> str:
     """An operator's canonical name. It may have been stored under the one that its framework gives it."""
     return canonical(op, BUILT_IN[route].dialect if route in BUILT_IN else "")
+
+
+def _own_words(verdict: Verdict, tracker: Tracker) -> str:
+    if verdict.failure is None or not tracker.marks:
+        return verdict.message
+    return tracker.unmarked(verdict.failure.error)[:LONGEST_WORDS].strip()
+
+
+def _distribution() -> str:
+    with suppress(OSError):
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"macOS {release}" if (release := platform.mac_ver()[0]) else ""
 
 
 def _unreduced_need(graph: Mapping[str, Any], origin: Mapping[str, Any]) -> str:

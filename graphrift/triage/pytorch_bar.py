@@ -46,16 +46,18 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     expected, actual = mismatch.expected, mismatch.actual
     if mismatch.wrong is None or expected is None or actual is None:
         return diagnosis
-    wrong = mismatch.wrong & _fails(actual, expected)
+    wrong = mismatch.wrong & fails_by_default(actual, expected)
     if not wrong.any():
         return replace(diagnosis, bar="within tolerances")
     reply = run_stages(workers, diagnosis.trial, (_widened(), *pytorch.BASELINE.stages))
     if reply.failure or (wide := reply.results[mismatch.feed][mismatch.tensor]).shape != actual.shape:
         return replace(diagnosis, bar="no float64")
-    return replace(diagnosis, bar=MET if (wrong & _fails(actual, wide)).any() else "agrees with float64")
+    return replace(
+        diagnosis, bar=MET if (wrong & fails_by_default(actual, wide)).any() else "agrees with float64"
+    )
 
 
-def _fails(actual: Array, expected: Array) -> Array:
+def fails_by_default(actual: Array, expected: Array) -> Array:
     with np.errstate(all="ignore"):
         expected = expected.astype(actual.dtype)
         if actual.dtype.name not in DEFAULTS:

@@ -107,7 +107,9 @@ def _is_same(verdict: Verdict, finding: Finding) -> bool:
     if (verdict.outcome, verdict.system, verdict.symptom) != (outcome, finding.system, finding.symptom):
         return False
     # Both messages are normalized afresh: the stored signature may follow another version's rules.
-    return verdict.symptom != "crash" or normalize(scrub(verdict.message)) == normalize(finding.message)
+    return verdict.symptom != "crash" or normalize(scrub(verdict.message)) == normalize(
+        finding.headline or finding.message
+    )
 
 
 def record(store: Store, result: Replay) -> None:

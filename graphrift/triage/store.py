@@ -18,6 +18,7 @@ from graphrift.cases.stored import load_case
 from graphrift.errors import HarnessError, UsageError
 from graphrift.triage.finding import Finding
 from graphrift.triage.joining import one_of, unshared, with_hits
+from graphrift.triage.priority import PRIORITIES
 from graphrift.triage.records import moment, read_record, require_plain, typed
 
 RECORD = "finding.json"
@@ -67,7 +68,7 @@ def _finding(form: Mapping[str, Any]) -> Finding:
         moment(finding.found_at)
     if not 0 <= finding.rate <= 1:
         raise ValueError(f"its rate is {finding.rate}")
-    return finding
+    return finding if finding.priority in PRIORITIES else finding.ranked()
 
 
 def read_files(folder: Path) -> dict[str, bytes]:

@@ -15,14 +15,14 @@ def test_every_built_in_system_has_a_tracker():
 @pytest.mark.parametrize("system", [*TRACKERS, "mine.py:rewrite"])
 def test_every_form_has_all_the_evidence(bug, system):
     draft = issue_draft(bug(system=system, detail="last words"), "print('repro')\n")
-    assert "ScatterAllStatic on scatter_nd" in draft.splitlines()[0]
+    assert "scatter_nd is wrong after ScatterAllStatic" in draft.splitlines()[0]
     for part in (
-        "```python\nprint('repro')\n```",
+        "\nprint('repro')\n",
         "ONNX Runtime without optimization",
         "| `[0]` | `-2.0` | `1.0` |",
-        "with `ScatterAllStatic` off | is right",
-        "onnxscript 0.7.2",
-        "Linux x86_64",
+        "with `ScatterAllStatic` off.",
+        "`onnxscript 0.7.2`",
+        "`Linux x86_64`",
         "last words",
     ):
         assert draft.count(part) == 1, part
@@ -34,7 +34,7 @@ def test_what_was_not_established_is_not_claimed(bug):
         system="xla", blame=[], blame_note="", witness="", rate=0.4, reduced=False, original_nodes=1
     )
     draft = issue_draft(finding, "pass\n")
-    for part in ("Not tried.", "No pass is named.", "No other implementation", "40%", "not fully reduced"):
+    for part in ("Nightly?\n\nNo\n", "No other implementation", "40%", "not fully reduced"):
         assert part in draft
     assert "is right" not in draft
     assert "reduced from" not in draft

@@ -22,13 +22,14 @@ function filter(form) {
   const chosen = new FormData(form);
   const statuses = [...chosen.getAll("status"), "disputed"];
   const words = chosen.get("words").toLowerCase().split(/\s+/);
-  const [route, symptom] = [chosen.get("route"), chosen.get("symptom")];
+  const [priority, route, symptom] = ["priority", "route", "symptom"].map((name) => chosen.get(name));
   const cards = [...document.querySelectorAll(".finding")];
   for (const card of cards) {
     const parts = [...card.querySelectorAll("[data-searched], .graph")];
     const text = parts.map((part) => part.textContent).join(" ").toLowerCase();
     card.hidden = !(
       statuses.includes(card.dataset.status) &&
+      (!priority || card.dataset.priority === priority) &&
       (!route || JSON.parse(card.dataset.routes).includes(route)) &&
       (!symptom || card.dataset.symptom === symptom) &&
       words.every((word) => text.includes(word))

@@ -1,0 +1,104 @@
+"""A case's operators by the names that the framework's users know them by."""
+
+import ast
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from graphrift.cases.case import Case, Operation
+from graphrift.cases.script.case import ScriptCase
+from graphrift.emit import DIALECTS
+from graphrift.reduction.cut import Dataflow
+
+LONGEST_EXPRESSION = 24
+
+_SETTING_UP = re.compile(
+    r"\.(?:compile|function|tensor|constant|rand\w*|ones|zeros|\w*seed|allclose|equal)$|testing|random"
+)
+# Calls that only bring an operand or a result into the form that the operator has.
+_GLUE = {
+    "transpose",
+    "permute",
+    "reshape",
+    "cast",
+    "to",
+    "astype",
+    "clone",
+    "constant",
+    "tensor",
+    "stack",
+    "squeeze",
+}
+
+
+def calls_of(case: Case) -> list[str]:
+    """One for each operation, or a script's calls of its framework. They are read from the program."""
+    operations = case.operations()
+    if isinstance(case, ScriptCase):
+        paths = re.findall(r"\b((?:torch|tf|F|nn)\.[\w.]+)\(", case.source.text)
+        return [path for path in dict.fromkeys(paths) if not _SETTING_UP.search(path)]
+    if not isinstance(case, Dataflow):
+        return [operation.op for operation in operations]
+    source = case.program().source
+    if DIALECTS[case.dialect].onnx_model:
+        return [_onnx_name(operation, source) for operation in operations]
+    statements = [
+        each
+        for each in ast.walk(ast.parse(source))
+        if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
+    ]
+    return [_python_name(operation, statements) for operation in operations]
+
+
+def _onnx_name(operation: Operation, source: str) -> str:
+    for output in map(re.escape, operation.outputs):
+        if found := re.search(
+            rf'(?m)^ *(?:\[[^]\n]*\] )?(?:[^=\n]*, )?"?{output}"?(?:, [^=\n]*)? = ([\w.]+)', source
+        ):
+            return found[1]
+    return operation.op.title().replace("_", "") if operation.op.islower() else operation.op
+
+
+def _python_name(operation: Operation, statements: list[ast.Assign | ast.AugAssign | ast.Expr]) -> str:
+    """A spelling may take several calls, of which the one most like the operator stands for it."""
+    if operation.op == "gradient":
+        return "backward"
+    for statement in statements:
+        targets = getattr(statement, "targets", ())
+        stored = {
+            x.id
+            for target in targets
+            for x in ast.walk(target)
+            if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)
+        }
+        if stored.intersection(operation.outputs):
+            names = list(_names(statement.value, operation))
+            return max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
+    return operation.op
+
+
+def _likeness(name: str, op: str) -> float:
+    likeness = SequenceMatcher(None, name.rpartition(".")[2].lower(), op.rpartition(".")[2].lower()).ratio()
+    return likeness if likeness > 0.6 else -(name.rpartition(".")[2] in _GLUE)
+
+
+def _names(value: ast.expr, operation: Operation) -> Iterator[str]:
+    """The outermost first."""
+    calls = [each for each in ast.walk(value) if isinstance(each, ast.Call)]
+    is_operator = isinstance(value, ast.BinOp | ast.UnaryOp | ast.Compare)
+    if is_operator or (isinstance(value, ast.Subscript) and not isinstance(value.value, ast.Call)):
+        letters = dict(zip(dict.fromkeys(operation.inputs), "xyzw"))
+        text = re.sub(r"(?:self\.)?\b([a-z]\w*)", lambda m: letters.get(m[1], m[0]), ast.unparse(value))
+        if len(text) <= LONGEST_EXPRESSION:
+            yield text
+        elif not is_operator:
+            yield "x[...]"
+    for call in calls:
+        path = ast.unparse(call.func)
+        is_dotted = re.fullmatch(r"[\w.]+", path) and not path.startswith("self.")
+        if is_dotted and path.partition(".")[0] not in operation.inputs:
+            yield (
+                path.replace("torch.nn.functional.", "F.").removeprefix("torch.ops.").removesuffix(".default")
+            )
+        elif isinstance(call.func, ast.Attribute):
+            yield f"Tensor.{call.func.attr}"

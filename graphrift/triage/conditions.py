@@ -1,0 +1,134 @@
+"""What triggers a failure, in words. Each condition has a key, and the first keys say the most."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from graphrift.cases.case import Operation
+from graphrift.emit.rewrites import PYTHON, effects, kinds, steps
+from graphrift.routes.route import OFF, Options
+from graphrift.routes.tracker import Tracker
+
+OPTION = "option "
+FAILS, RIGHT = "fails", "is right"
+ORDER = (
+    "dtype", "values", "negative", "index", "empty", "scalar", "symbolic", "calls", OPTION, "second use",
+    "attribute", "size", "constant", "opset",
+)  # fmt: skip
+
+_TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")
+_AROUND = {
+    **{kind: f"under torch.func.{kind}" for kind in steps.TRANSFORMS},
+    **{kind: f"inside a {kind.replace('-', ' ')}" for kind in steps.PYTHON},
+    **{kind: f"beside a Python side effect ({kind})" for kind in effects.EFFECTS},
+    "autograd-function": "inside an autograd.Function",
+    "checkpoint": "under activation checkpointing",
+    "graph-break": "before a graph break",
+    "nested-break": "with a graph break in a nested call",
+    "disabled": "under torch.compiler.disable",
+    "factory": "in a model that a function defines",
+    "aliases": "in what its result aliases",
+    "requires-grad": "when an input requires grad",
+    "other-sizes": "after calls with other sizes",
+    "other-strides": "after a call with other strides",
+    "other-dtypes": "after a call with another dtype",
+    "changing-float": "when a Python float changes between calls",
+    "changing-integer": "when a Python int changes between calls",
+    "size-arithmetic": "with a number that is computed from a size",
+}
+
+
+def remaining(
+    operations: Sequence[Operation],
+    types: Mapping[str, str],
+    outputs: Sequence[str],
+    options: Options,
+    values: Sequence[str],
+    tracker: Tracker,
+) -> dict[str, str]:
+    """What is unusual in a reduced case. The reducer has tried the usual in the place of each."""
+    found = {name: match for name, text in types.items() if (match := _TYPE.search(text))}
+    computed = {name for operation in operations for name in operation.outputs}
+    # Operands after the first are often axes, shapes or placeholders, which are no data.
+    data = [found[name] for each in operations for name in (*each.inputs[:1], *each.outputs) if name in found]
+    fed = [match for name, match in found.items() if name not in computed and not match[1]]
+    conditions = {}
+    if dtypes := _unusual_dtypes(data, fed, [found[name] for name in found if name not in computed]):
+        conditions["dtype"] = f"for {' and '.join(dtypes[:2])}"
+    if values:
+        conditions["values"] = " and ".join(
+            each if each.startswith("for ") else f"for values {each}" for each in values
+        )
+    if any("0" in re.split(r", ?", match[3]) for match in (*data, *fed)):
+        conditions["empty"] = "with an empty tensor"
+    if any(re.search(r"[^\d, ]", match[3]) for match in fed):
+        conditions["symbolic"] = "with a dynamic size"
+    conditions |= {
+        OPTION + name: option_words(name, value, tracker) for name, value in options.items() if name != OFF
+    }
+    uses = [*outputs, *(name for each in operations for name in set(each.inputs))]
+    if len(outputs) > 1 and any(uses.count(name) > 1 for name in computed):
+        conditions["second use"] = "when an intermediate result has a second use"
+    return conditions
+
+
+def _unusual_dtypes(
+    data: Sequence[re.Match[str]], fed: Sequence[re.Match[str]], leaves: Sequence[re.Match[str]]
+) -> list[str]:
+    """Comparisons give booleans and searches give indices, whatever the bug."""
+    given = {match[2] for match in fed} & {match[2] for match in data}
+    dtypes = [
+        match[2]
+        for match in (*data, *leaves)
+        if match[2] in given or match[2] not in ("bool", "int64", "int32")
+    ]
+    return [dtype for dtype in dict.fromkeys(dtypes) if dtype != "float32"]
+
+
+def option_words(name: str, value: Any, tracker: Tracker) -> str:
+    if name == PYTHON:
+        return ", ".join(_AROUND.get(kind, f"with {kind}") for kind in kinds(value))
+    setting = f"{name}={' and '.join(map(str, value)) if isinstance(value, list) else value}"
+    usual = {
+        "opset": f"at opset {value}",
+        "opt_in": "with opt-in passes",
+        "infer_shapes": "after shape inference",
+    }
+    return _worded(setting, tracker, usual.get(name, f"with {setting}"))
+
+
+def without_option(name: str, value: Any, usual: Any, tracker: Tracker) -> str:
+    """The words for its default, which is `usual`."""
+    if name == PYTHON:
+        return "without the Python around the graph"
+    if isinstance(usual, str | int) and not isinstance(usual, bool):
+        return option_words(name, usual, tracker)
+    first, _, rest = option_words(name, value, tracker).partition(" ")
+    opposite = {"with": "without", "after": "without", "without": "with"}.get(first)
+    return f"{opposite} {rest}" if opposite else f"without {name}={value}"
+
+
+def joined(phrases: Sequence[str]) -> str:
+    """Two that start with the same word share it."""
+    text = previous = ""
+    for phrase in phrases:
+        first, _, rest = phrase.partition(" ")
+        text, previous = f"{text} and {rest}" if first == previous else f"{text} {phrase}", first
+    return text.strip()
+
+
+def blame_words(passes: Sequence[str], symptom: str, tracker: Tracker) -> str:
+    plain = [name for name in passes if _worded(name, tracker, name) == name]
+    words = [_worded(name, tracker, name) for name in passes if name not in plain]
+    words += [f"{'in' if symptom in ('crash', 'hang') else 'after'} {' and '.join(plain)}"] * bool(plain)
+    return " and ".join(filter(None, words))
+
+
+def _worded(text: str, tracker: Tracker, otherwise: str) -> str:
+    matches = ((re.fullmatch(pattern, text), words) for pattern, words in tracker.wording.items())
+    return next((match.expand(words) for match, words in matches if match), otherwise)
+
+
+def ordered(conditions: Mapping[str, str]) -> Iterator[str]:
+    for start in ORDER:
+        yield from (words for key, words in conditions.items() if key.startswith(start) and words)

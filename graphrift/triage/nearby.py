@@ -1,0 +1,257 @@
+"""What is right near a new finding. Each experiment changes one thing in its reduced case."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphrift.cases.case import Case
+from graphrift.emit import DIALECTS
+from graphrift.ir.graph import DEFAULT_OPSET
+from graphrift.ir.types import INDICES, Array, dtype_of
+from graphrift.oracles.compare import SAMPLES
+from graphrift.oracles.judge import judge, run_stages
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction import nodes, tensors, values
+from graphrift.reduction.cut import Cut, Dataflow, attempt
+from graphrift.reduction.search import Pass, Search, Suspect
+from graphrift.routes.route import OFF, Route
+from graphrift.routes.tracker import Tracker
+from graphrift.runner.workers import Interrupted, Workers
+from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
+from graphrift.triage.diagnosis import Diagnosis, Nearby
+from graphrift.triage.finding import Finding
+from graphrift.triage.privacy import scrub
+from graphrift.triage.reduce import same_failure
+
+LONGEST_GRAPH = 5000
+MOST_ATTRIBUTES = 2
+FEW_NODES = 4
+"""In a longer pattern, any attribute that is changed only keeps it from matching."""
+LEAST_TELLING_SIZE = 5
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def with_nearby(
+    workers: Workers, routes: Mapping[str, Route], diagnosis: Diagnosis, seconds: float
+) -> Diagnosis:
+    """A variant that passes says nothing of a failure that comes and goes, or is not reduced."""
+    if not diagnosis.reduced or diagnosis.rate < 1 or diagnosis.verdict.outcome != "failed":
+        return diagnosis
+    finding = Finding.of(diagnosis, diagnosis.trial.route.name, {})
+    study = _Study(workers, diagnosis, finding.tracker, dict(finding.conditions), time.monotonic() + seconds)
+    backends, graph = {}, ""
+    with suppress(_OutOfTime, Interrupted):
+        backends, graph = dict(study.backends(routes)), study.optimized()
+        study.options()
+        if isinstance(diagnosis.trial.case, Dataflow):
+            study.case(diagnosis.trial.case.whole)
+    return replace(diagnosis, nearby=Nearby(study.trigger, study.right, backends, graph, study.defaults))
+
+
+class _Study:
+    def __init__(
+        self,
+        workers: Workers,
+        diagnosis: Diagnosis,
+        tracker: Tracker,
+        trigger: dict[str, str],
+        deadline: float,
+    ) -> None:
+        self.workers, self.tracker, self.deadline = workers, tracker, deadline
+        self.trial, self.verdict = diagnosis.trial, diagnosis.verdict
+        self.trigger = trigger
+        self.right: list[str] = []
+        self.defaults: dict[str, Any] = {}
+
+    def judge(self, trial: Trial) -> Verdict:
+        if time.monotonic() > self.deadline:
+            raise _OutOfTime
+        return judge(self.workers, trial, samples=SAMPLES)
+
+    def learn(self, key: str, words: str, verdict: Verdict, right: str) -> None:
+        """A condition matters unless the failure is still there without it."""
+        if same_failure(verdict, self.verdict):
+            self.trigger.pop(key, None)
+        elif verdict.outcome == "passed":
+            self.trigger[key] = words
+            self.right += [right] * (right not in self.right)
+
+    def backends(self, routes: Mapping[str, Route]) -> Iterator[tuple[str, str]]:
+        own = self.trial
+        for backend in self.tracker.backends:
+            if (route := routes.get(backend.route)) is None or route.missing():
+                continue
+            options = {name: value for name, value in own.options.items() if name in route.options}
+            options |= backend.options
+            if route.name == own.route.name and route.stages(options) == own.route.stages(own.options):
+                yield backend.name, FAILS
+                continue
+            verdict = judge(
+                self.workers,
+                Trial(replace(route, profile=own.route.profile), own.case, options),
+                samples=SAMPLES,
+            )
+            if verdict.outcome == "failed":
+                yield (
+                    backend.name,
+                    FAILS if verdict.symptom == self.verdict.symptom else "fails in another way",
+                )
+            elif verdict.outcome == "passed":
+                yield backend.name, RIGHT
+
+    def optimized(self) -> str:
+        stages = self.trial.route.stages(self.trial.options)
+        for place, stage in reversed(list(enumerate(stages))):
+            if stage.shows and self.verdict.symptom != "hang":
+                reply = run_stages(self.workers, self.trial, (*stages[:place], stage.shows))
+                if not reply.failure and reply.fired:
+                    text = scrub("\n".join(reply.fired)).strip()
+                    return text if len(text) <= LONGEST_GRAPH else ""
+        return ""
+
+    def options(self) -> None:
+        trial, words = self.trial, partial(option_words, tracker=self.tracker)
+        for name, value in trial.options.items():
+            if name != OFF:
+                rest = {key: other for key, other in trial.options.items() if key != name}
+                usual = trial.route.options.get(name, [None])[0]
+                right = without_option(name, value, usual, self.tracker)
+                self.learn(OPTION + name, words(name, value), self.judge(replace(trial, options=rest)), right)
+        for name, value in self.tracker.defaults.items():
+            if name not in trial.options and name in trial.route.options:
+                verdict = self.judge(trial.with_options(**self.defaults, **{name: value}))
+                self.trigger[OPTION + name] = words(name, trial.route.options[name][0])
+                self.learn(OPTION + name, self.trigger[OPTION + name], verdict, words(name, value))
+                self.defaults |= {} if OPTION + name in self.trigger else {name: value}
+
+    def vary(
+        self, key: str, words: str, change: Pass, right: str | Callable[[Case], str], most: int = 1
+    ) -> None:
+        """`change` is a pass of the reducer, which here stops at a variant that is right."""
+        tried: list[tuple[Case, Verdict]] = []
+
+        def suffices(case: Case) -> bool:
+            if len(tried) < most:
+                tried.append((case, self.judge(replace(self.trial, case=case))))
+            return len(tried) >= most or tried[-1][1].outcome == "passed"
+
+        mismatch = self.verdict.mismatch
+        suspect = Suspect(mismatch.feed, mismatch.tensor) if mismatch else Suspect()
+        change(Search(self.trial.case, suffices, lambda: suspect))
+        for case, verdict in tried[-1:]:
+            self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
+
+    def cut(self, key: str, words: str, cut: Cut, right: str) -> None:
+        self.vary(key, words, lambda search: attempt(search, [cut], None), right)
+
+    def case(self, whole: Cut) -> None:
+        def confirm(key: str, change: Pass, right: str | Callable[[Case], str], most: int = 1) -> None:
+            if key in self.trigger:
+                self.vary(key, self.trigger[key], change, right, most)
+
+        confirm("dtype", tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
+        confirm("values", values.ordinary_values, "for ordinary values")
+        confirm("empty", tensors.no_empty_axes, "when no tensor is empty")
+        confirm("symbolic", tensors.one_static_feed, "with static sizes")
+        if len(whole.feeds) > 1 and "symbolic" not in self.trigger:
+            last = self.verdict.mismatch.feed if self.verdict.mismatch else -1
+            alone = replace(whole, feeds=[whole.feeds[last]])
+            self.cut("calls", "on a later call", alone, "when that call is the only one")
+        if len(whole.outputs) > 1:
+            words = self.trigger.get("second use", "beside another output")
+            self.vary("second use", words, nodes.fewer_outputs, "with a single output")
+        self.operands(whole)
+        if len(self.trial.case.operations()) <= FEW_NODES:
+            self.attributes(whole)
+        if DIALECTS[self.trial.case.dialect].onnx_model:
+            opset = re.search(r'opset_import: \["" : (\d+)', self.trial.program.source)
+            self.trigger |= (
+                {"opset": f"in a model of opset {opset[1]}"}
+                if opset and int(opset[1]) != DEFAULT_OPSET
+                else {}
+            )
+
+    def operands(self, whole: Cut) -> None:
+        first = {name for node in whole.nodes for name in node.reads[:1]}
+        leaves = {name: arrays[0] for name, arrays in whole.leaves.items()}
+        data_types = {array.dtype for name, array in leaves.items() if name in first}
+        indices = {
+            name
+            for name, array in leaves.items()
+            if dtype_of(array) in INDICES and name not in first and array.dtype not in data_types
+        }
+        data = leaves.keys() - indices
+        for key, names, words, right in (
+            ("negative", data, "with negative values", "without negative values"),
+            ("index", indices, "with a negative index or axis", "when no index or axis is negative"),
+        ):
+            negative = [
+                name for name in names if leaves[name].dtype.kind in "if" and (leaves[name] < 0).any()
+            ]
+            if negative and (
+                key == "index" or (self.verdict.symptom == "wrong-value" and "values" not in self.trigger)
+            ):
+                self.cut(key, words, whole.mapped(_positive, negative), right)
+        if scalars := [name for name in data & first if leaves[name].ndim == 0]:
+            vectors = whole.mapped(lambda _, array: array.reshape(1), scalars)
+            self.cut("scalar", "on a scalar", vectors, "on a tensor of rank 1")
+        constants = {name: x for name, x in whole.constants.items() if name in data}
+        if constants:
+            kept = {name: x for name, x in whole.constants.items() if name not in constants}
+            fed = replace(whole, constants=kept, feeds=[{**feed, **constants} for feed in whole.feeds])
+            words = "with a constant operand" if whole.feeds[0] else "on constants"
+            self.cut("constant", words, fed, "with inputs in the place of its constants")
+        size = max((size for name in data for size in leaves[name].shape), default=0)
+        if size >= LEAST_TELLING_SIZE and "symbolic" not in self.trigger:
+            self.vary(
+                "size",
+                f"with a size of {size}",
+                lambda search: attempt(search, tensors.resized(search, {size: size // 2}), None),
+                f"with {size // 2} in the place of that size",
+            )
+
+    def attributes(self, whole: Cut) -> None:
+        details = {each.outputs: each.detail for each in self.trial.case.operations()}
+        given = [
+            (node, name, found[0])
+            for node in whole.nodes
+            for name in node.options
+            if (
+                found := re.search(
+                    rf"\b{re.escape(name)}=(?:[(\[][^)\]]*[)\]]|[^,]+)", details.get(node.results, "")
+                )
+            )
+        ]
+        # A mode says more than a number, which mostly follows the shapes.
+        for node, name, setting in sorted(given, key=lambda each: bool(re.search(r"=\W*\d", each[2])))[
+            :MOST_ATTRIBUTES
+        ]:
+            # The name may be our own operator's, which the framework's spelling does not use.
+            is_theirs = re.search(rf"\b{name} ?=", self.trial.program.source)
+            words = f"with {setting if is_theirs else setting.replace('=', ' ', 1)}"
+            right = f"with the default {name}" if is_theirs else f"with the usual {name}"
+            self.cut(f"attribute {name}", words, whole.changed(node, omitted=[name]), right)
+
+
+def _positive(_: str, array: Array) -> Array:
+    return np.asarray(np.abs(array))
+
+
+def _new_dtypes(whole: Cut, case: Case) -> str:
+    assert isinstance(case, Dataflow)
+    before = whole.leaves
+    changed = {
+        dtype_of(x[0])
+        for name, x in case.whole.leaves.items()
+        if name not in before or before[name][0].dtype != x[0].dtype
+    }
+    return " and ".join(sorted(changed)) or "float32"
