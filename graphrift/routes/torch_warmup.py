@@ -92,8 +92,18 @@ def load_cpp_backend() -> None:
     if config.cpp.vec_isa_ok is None:
         config.cpp.vec_isa_ok = True
         os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # For the repro that a worker tries.
+        assert cpu_vec_isa.VecISA.check_build
+        cpu_vec_isa.VecISA.check_build = lambda isa, code: _takes(
+            cpp_builder.get_cpp_compiler(), isa.build_arch_flags()
+        )
     cpu_vec_isa.pick_vec_isa()
     init_backend_registration()
+
+
+def _takes(compiler: str, flags: str) -> bool:
+    """In place of building and loading a library for each extension of AVX-512, which takes a second."""
+    command = [compiler, *flags.split(), "-fsyntax-only", "-x", "c++", os.devnull]
+    return not subprocess.run(command, capture_output=True).returncode
 
 
 def _cheaper(line: str) -> str:
