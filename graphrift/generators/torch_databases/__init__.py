@@ -1,40 +1,40 @@
 """Operators and modules from PyTorch's own test databases, varied in the ways that its CI does not."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.generators.builder import Target
 from graphrift.generators.generator import generator
-from graphrift.generators.torch_databases import samples
-from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS
+from graphrift.generators.torch_databases import (
+    expressions,
+    layouts,
+    neighbours,
+    operands,
+    promotions,
+    samples,
+)
+from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS, Variation
+from graphrift.generators.torch_databases.entries import some_entry, traits
 from graphrift.generators.torch_databases.samples import Entry
 from graphrift.generators.torch_databases.varying import varied
-from graphrift.numerics.names import own_to_canonical
 from graphrift.ops.choices import Choices
 
-# Compilers leave most of these to the eager kernel, or people seldom call them.
-_RARE = ("linalg.", "fft.", "signal.", "masked.", "special.", "_")
-
-
-def _weight(entry: Entry) -> float:
-    return 0.3 if entry.name.startswith(_RARE) else 2 if entry.family == "binary" else 1
-
-
-def _suits(entry: Entry, target: Target) -> bool:
-    """Going by its name. The finished case is checked too, which is all that tells what a module calls."""
-    if (scope := target.scope) is None:
-        return True
-    name = own_to_canonical(samples.call_name(entry), target.dialect)
-    inside = entry.family == "module" or scope.operators is None or name in scope.operators.canonical
-    return inside and (scope.wanted is None or name in scope.wanted.canonical)
+__all__ = ["drawn", "expressions", "from_entry", "promotions"]
 
 
 def from_entry(
-    draw: Choices, target: Target, entry: Entry, dtype: str, variations: int, *, training: bool = False
+    draw: Choices,
+    target: Target,
+    entry: Entry,
+    dtype: str,
+    variations: int,
+    *,
+    training: bool = False,
+    favoured: Mapping[Variation, float] | None = None,
 ) -> EagerCase:
     assert target.workers
     draft = samples.sample(target.workers, entry, dtype, draw.integer(0, 2**31), training=training)
-    return varied(draft, draw, target, variations)
+    return varied(draft, draw, target, variations, favoured)
 
 
 def drawn(
@@ -44,28 +44,47 @@ def drawn(
     *,
     modules: bool,
     training: bool = False,
-    families: Collection[str] = (),
+    favour: Callable[[Entry], float] = lambda entry: 1,
+    favoured: Mapping[Variation, float] | None = None,
 ) -> EagerCase:
-    """`dtypes` has the weight of each that a sample may start in. `families` narrows the entries."""
-    assert target.workers
-    listed = samples.catalogue(target.workers).entries
-    entries = [entry for entry in listed if (entry.family == "module") == modules and _suits(entry, target)]
-    entries = [entry for entry in entries if entry.family in families] or entries
-    entry = draw.weighted(entries, list(map(_weight, entries)))
+    """`dtypes` has the weight of each that a sample may start in. `favour` is a factor on an entry's."""
+    entry = some_entry(draw, target, lambda entry: ((entry.family == "module") == modules) * favour(entry))
     offered = [dtype for dtype in entry.dtypes if dtype in dtypes and target.has_dtype(dtype)]
     dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
-    return from_entry(draw, target, entry, dtype, draw.choice((1, 2, 2, 3, 3, 4)), training=training)
+    variations = draw.choice((1, 2, 2, 3, 3, 4))
+    return from_entry(draw, target, entry, dtype, variations, training=training, favoured=favoured)
 
 
-@generator("op-db", weight=12, dialects=("torch",), asks_workers=True)
+@generator("op-db", weight=10, dialects=("torch",), asks_workers=True)
 def operator_sample(draw: Choices, target: Target) -> EagerCase:
     return drawn(draw, target, DTYPE_WEIGHTS, modules=False)
 
 
 @generator("kernels", weight=2, dialects=("torch",), asks_workers=True)
 def kernel_sample(draw: Choices, target: Target) -> EagerCase:
-    """The operators for which a compiler writes its own loops, once for each dtype and vector width."""
-    return drawn(draw, target, DTYPE_WEIGHTS, modules=False, families=("unary", "binary", "reduction"))
+    """The operators for which a compiler writes its own loops, once for each dtype and vector width.
+
+    What is fused after one mostly hides its hard results, and a Python number takes another path into it.
+    """
+
+    def favour(entry: Entry) -> float:
+        return (entry.family in ("unary", "binary", "reduction")) * (0.3 if "moves" in traits(entry) else 1)
+
+    favoured = {operands.python_scalar: 10, layouts.resized: 10, neighbours.consumer: 3}
+    return drawn(draw, target, DTYPE_WEIGHTS, modules=False, favour=favour, favoured=favoured)
+
+
+@generator("strides", weight=4, dialects=("torch",), asks_workers=True)
+def moving_sample(draw: Choices, target: Target) -> EagerCase:
+    """The operators that a compiler turns into views, into arithmetic on indices, or into writes in place."""
+
+    def favour(entry: Entry) -> float:
+        own = traits(entry)
+        writes = "overwrites" in own or any(word in entry.name for word in ("scatter", "index_", "strided"))
+        return 0 if "shape" in own else 6 if writes else bool(own & {"moves", "indexes"})
+
+    favoured = {layouts.view_of_an_intermediate: 35, neighbours.later_write: 20}
+    return drawn(draw, target, DTYPE_WEIGHTS, modules=False, favour=favour, favoured=favoured)
 
 
 @generator("module-db", weight=1.5, dialects=("torch",), asks_workers=True)

@@ -1,6 +1,6 @@
 """Operands with other strides and other sizes than the samples have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 
 import numpy as np
@@ -15,10 +15,12 @@ from graphrift.ir.types import Array, require
 MOST_ELEMENTS = 6000
 
 
-def _view(e: Editor, use: Use, stored: Callable[[Array], Array], op: str, *args: Argument) -> None:
+def _view(
+    e: Editor, use: Use, stored: Callable[[Array], Array], op: str, *args: Argument, computed: bool = False
+) -> None:
     """The operand as a view of an input, made by the caller or by the model, or of an intermediate."""
     base = e.given(use.name, stored)
-    computed = e.draw.chance(0.3)
+    computed = computed or e.draw.chance(0.2)
     view = e.call(use.node, op, keeping_type(e, use.node, base) if computed else base, *args)
     e.change(view.name, outside=not computed and e.draw.chance(0.6))
     e.rewire(use, view)
@@ -29,14 +31,14 @@ def _of_rank(e: Editor, least: int) -> Use:
 
 
 @variation(3)
-def permuted(e: Editor) -> None:
+def permuted(e: Editor, computed: bool = False) -> None:
     use = _of_rank(e, 2)
     axes = list(range(e.array(use.name).ndim))
     order = e.draw.choice((axes[::-1], [*axes[:-2], *axes[:-3:-1]], e.draw.shuffled(axes)))
     require(order != axes, "nothing changes")
     back = np.argsort(order).tolist()
     if e.is_given(use.name):
-        _view(e, use, lambda array: array.transpose(order), "Tensor.permute", back)
+        _view(e, use, lambda array: array.transpose(order), "Tensor.permute", back, computed=computed)
     else:
         call = e.calls(use.node)
         moved = call("Tensor.contiguous", call("Tensor.permute", Ref(use.name), order))
@@ -56,7 +58,7 @@ def channels_last(e: Editor) -> None:
 
 
 @variation(2.5)
-def sliced(e: Editor) -> None:
+def sliced(e: Editor, computed: bool = False) -> None:
     """With gaps between its elements, an offset into its storage, or both."""
     use = e.use(lambda use: e.is_given(use.name) and e.array(use.name).ndim)
     axis = e.draw.integer(0, e.array(use.name).ndim - 1)
@@ -70,11 +72,11 @@ def sliced(e: Editor) -> None:
         whole[index] = array
         return whole
 
-    _view(e, use, stored, "operator.getitem", index)
+    _view(e, use, stored, "operator.getitem", index, computed=computed)
 
 
 @variation(2.5)
-def expanded(e: Editor) -> None:
+def expanded(e: Editor, computed: bool = False) -> None:
     use = _of_rank(e, 1)
     array = e.array(use.name)
     long = [axis for axis, size in enumerate(array.shape) if size > 1]
@@ -82,10 +84,17 @@ def expanded(e: Editor) -> None:
     first = tuple(slice(1 if axis in axes else None) for axis in range(array.ndim))
     sizes = e.sizes(use.node, use.name)
     if e.is_given(use.name):
-        _view(e, use, lambda array: array[first], "Tensor.expand", sizes)
+        _view(e, use, lambda array: array[first], "Tensor.expand", sizes, computed=computed)
     else:
         call = e.calls(use.node)
         e.rewire(use, call("Tensor.expand", call("operator.getitem", Ref(use.name), first), sizes))
+
+
+@variation(1)
+def view_of_an_intermediate(e: Editor) -> None:
+    """A compiler chooses such a tensor's layout, may never store it whole, and may reuse its memory."""
+    views: Sequence[Callable[..., None]] = (permuted, sliced, sliced, expanded, expanded)
+    e.draw.choice(views)(e, computed=True)
 
 
 def _resizing(e: Editor) -> tuple[int, dict[str, list[int]]]:

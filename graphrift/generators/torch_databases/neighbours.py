@@ -167,5 +167,7 @@ def later_write(e: Editor) -> None:
     x, array = Ref(name), e.array(name)
     if array.ndim and e.draw.chance(0.3):
         x = e.call(None, "operator.getitem", x, slice(1))
-    method, *arguments = e.draw.choice((("fill_", 1), ("zero_",), ("add_", 1), ("mul_", 2), ("neg_",)))
+    method, *arguments = e.draw.choice(
+        (("fill_", 7), ("fill_", 1), ("zero_",), ("add_", 1), ("mul_", 2), ("neg_",))
+    )
     e.call(None, f"{source.METHOD}{method}", x, *arguments)

@@ -16,7 +16,7 @@ from graphrift.ir.types import NUMPY, Array, dtype_of, is_float, require
 INLINE_ELEMENTS = 24
 
 
-def _converted(array: Array, dtype: str) -> Array:
+def converted(array: Array, dtype: str) -> Array:
     real = np.nan_to_num(array.real.astype(np.float64)).clip(-100, 100)
     if dtype == "bool":
         return np.asarray(real > np.median(real) if real.size else real > 0)
@@ -31,7 +31,7 @@ def _perhaps_hard(e: Editor, array: Array) -> Array:
 def _retype(e: Editor, use: Use, dtype: str) -> None:
     require(dtype != dtype_of(e.array(use.name)), "nothing changes")
     if e.is_given(use.name):
-        e.rewire(use, e.given(use.name, lambda array: _converted(array, dtype)))
+        e.rewire(use, e.given(use.name, lambda array: converted(array, dtype)))
     else:
         e.rewire(use, e.call(use.node, "Tensor.to", Ref(use.name), symbol(dtype)))
 
@@ -77,7 +77,7 @@ def broadcast_operand(e: Editor) -> None:
     require(array.size > 1, "nothing changes")
     if e.draw.chance(0.5):
         dtype = e.fed_dtype() if e.draw.chance(0.5) else dtype_of(array)
-        e.rewire(use, e.given(use.name, lambda array: _converted(e.like(array, ()), dtype)))
+        e.rewire(use, e.given(use.name, lambda array: converted(e.like(array, ()), dtype)))
     else:
         index = tuple(slice(e.draw.choice((1, None))) for _ in array.shape)
         e.rewire(use, e.given(use.name, lambda array: array[index]))

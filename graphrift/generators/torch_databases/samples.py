@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from graphrift.cases.case import Case
-from graphrift.cases.eager.case import Ask
+from graphrift.cases.case import Case, Feed
+from graphrift.cases.eager.case import Ask, Rows
 from graphrift.cases.eager.graph import Graph, unpack
 from graphrift.cases.eager.rebuild import FedGraph, pruned
 from graphrift.emit.program import Program
@@ -52,7 +52,7 @@ def catalogue(workers: Workers) -> Catalogue:
         try:
             row = _ask(workers, "catalogue()")
         except Invalid as error:
-            advice = 'pip install "graphrift[torch]", or leave op-db and module-db out with --generator'
+            advice = 'pip install "graphrift[torch]", or choose others with --generator'
             raise HarnessError(f"PyTorch's operator databases do not load ({error}): {advice}") from error
         entries = [Entry(name, *facts) for name, facts in sorted(row["entries"].items())]
         names = frozenset(call_name(entry) for entry in entries if entry.family in ("unary", "binary"))
@@ -89,6 +89,12 @@ def recorded(workers: Workers, case: Case) -> FedGraph:
     program = replace(case.program(), imports=(*case.program().imports, *_PROGRAM.imports))
     code = "results = [answers.graph_row(*torch_recording.record(lambda: model(*arguments(feeds[0]))))]"
     return draft_of(rows(workers, EAGER, program, code, case.feeds[:1])[0])
+
+
+def screened(workers: Workers, graph: Graph, feeds: Sequence[Feed]) -> Rows:
+    """What `torch_screen.screened` says."""
+    program = Program(("from graphrift.cases.eager import torch_screen",), "", "None", graph.files())
+    return rows(workers, EAGER, program, "results = torch_screen.screened(HERE, feeds)", feeds)
 
 
 def draft_of(row: Mapping[str, Any]) -> FedGraph:

@@ -1,5 +1,6 @@
 """From an eager torch graph to a case some variations away."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from math import prod
 
@@ -13,7 +14,7 @@ from graphrift.cases.eager.training import differentiated
 from graphrift.fxtext.graph import Ref
 from graphrift.generators.builder import Target
 from graphrift.generators.torch_databases import arguments, layouts, neighbours, operands, samples
-from graphrift.generators.torch_databases.editor import VARIATIONS, Context, Editor
+from graphrift.generators.torch_databases.editor import VARIATIONS, Context, Editor, Variation
 from graphrift.ir.types import Invalid, require
 from graphrift.numerics.traits import traits_of
 from graphrift.ops.choices import Choices
@@ -36,21 +37,30 @@ _OVERLAPPING = (
 )
 
 
-def varied(draft: FedGraph, draw: Choices, target: Target, variations: int) -> EagerCase:
-    """Raises `Invalid` if the draft does not run. It may come back with fewer variations, or none."""
+def varied(
+    draft: FedGraph,
+    draw: Choices,
+    target: Target,
+    variations: int,
+    favoured: Mapping[Variation, float] | None = None,
+) -> EagerCase:
+    """Raises `Invalid` if the draft does not run. It may come back with fewer variations, or none.
+
+    `favoured` has weights in place of the usual ones.
+    """
     assert target.workers
     ask = samples.asker(target.workers)
     focus = frozenset(node.name for node in draft.graph.nodes)
     rng = np.random.default_rng(draw.integer(0, 2**31))
     context = Context(draw, rng, samples.catalogue(target.workers), focus, target.symbolic)
     most_nodes = max(target.nodes, _size(draft.graph) + 2)
-    values = _values(ask, draft)
+    values, weights = _values(ask, draft), {**VARIATIONS, **(favoured or {})}
     for _ in range(variations * TRIES):
         if not variations:
             break
         editor = Editor(context, draft, values)
         with suppress(Invalid), np.errstate(all="ignore"):
-            draw.weighted(list(VARIATIONS), list(VARIATIONS.values()))(editor)
+            draw.weighted(list(weights), list(weights.values()))(editor)
             candidate = pruned(*editor.draft())
             require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
             require(not _writes_overlap(candidate.graph), "it may write one element twice")
