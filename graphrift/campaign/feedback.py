@@ -5,7 +5,10 @@ from collections.abc import Mapping
 
 from graphrift.campaign.batch import BatchResult, CaseResult
 from graphrift.cases.case import Case
+from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
+from graphrift.ir.types import NUMPY, dtype_of
+from graphrift.reduction.hard_values import VALUE
 from graphrift.triage.signature import Signature
 
 HALF_LIFE = 120.0
@@ -19,8 +22,9 @@ ENOUGH_REFUSALS = 6
 
 
 def traits(case: Case) -> frozenset[str]:
-    """Its operators and, for a generated graph, its dtypes."""
-    dtypes = (type_.dtype for type_ in case.graph.types.values()) if isinstance(case, GraphCase) else ()
+    """Its operators, and the dtypes of a generated graph's values or an eager graph's inputs."""
+    dtypes = [type_.dtype for type_ in case.graph.types.values()] if isinstance(case, GraphCase) else []
+    dtypes += map(dtype_of, case.feeds[0].values()) if isinstance(case, EagerCase) else ()
     return frozenset((*(operation.op for operation in case.operations()), *dtypes))
 
 
@@ -31,7 +35,8 @@ def _hits(case: CaseResult) -> list[Signature]:
 class Feedback:
     """One route's experience."""
 
-    def __init__(self) -> None:
+    def __init__(self, enough_hits: int = ENOUGH_HITS) -> None:
+        self._enough_hits = enough_hits
         self._yield = 0.0
         self._repeats = 0
         """Hits of known and earlier bugs since the last new one."""
@@ -69,13 +74,20 @@ class Feedback:
         return frozenset(name for name, count in self._traced.items() if count >= EXPLORING_TRACES)
 
     def avoided(self) -> list[frozenset[str]]:
-        """Sets of traits that often lead to a bug that has had enough hits, or nearly always to a refusal."""
+        """Sets of traits that often lead to a bug that has had enough hits, or nearly always to a refusal.
+
+        A bug that needs hard values has their classes in its set too. It takes only calls to avoid, and not
+        whole cases, so half the hits are enough.
+        """
         sets = []
         for signature, hits in Counter(hit for case in self._recent for hit in _hits(case)).items():
-            if hits >= ENOUGH_HITS and (skeleton := frozenset(signature.ops)):
+            values = {need for need in signature.needs if need.startswith(VALUE)}
+            enough = self._enough_hits / (2 if values else 1)
+            if hits >= enough and signature.ops:
+                skeleton = frozenset((*signature.ops, *NUMPY.keys() & signature.needs))
                 outcomes = [signature in _hits(case) for case in self._recent if skeleton <= case.traits]
-                if sum(outcomes) >= max(ENOUGH_HITS, len(outcomes) / 4):
-                    sets.append(skeleton)
+                if sum(outcomes) >= max(enough, len(outcomes) / 4):
+                    sets.append(skeleton | values)
         refused = Counter(
             trait for case in self._recent if case.outcome == "unsupported" for trait in case.traits
         )

@@ -17,7 +17,6 @@ from graphrift.campaign.sharing import Stream, stream_of
 from graphrift.campaign.variants import Variants
 from graphrift.errors import UsageError
 from graphrift.generators import GENERATORS, Generator
-from graphrift.generators.packing import EMPHASIS
 from graphrift.routes.profile import BadClaim
 from graphrift.routes.route import CHEAP, Route
 
@@ -28,7 +27,9 @@ RESERVED_COMPILES = 80
 SHARES = 25
 """About how many ordinary shares a run on all routes has. It converts a least share for any other run."""
 FIRST_GRAPHS = 100
-"""Until they have judged that many, the routes with a least share get twice that share."""
+"""Until the routes with a least share have judged that many, the fastest gets twice all their shares."""
+SLOW_REPEATS = 2
+"""The hits after which a bug is avoided on a route that packs, where a repeat costs dozens of graphs."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def choose_generators(names: Sequence[str]) -> list[Generator]:
 
 
 def generator_weights(generators: Sequence[Generator], route: Route) -> dict[str, float]:
-    emphasis = EMPHASIS if route.packing else {}
+    emphasis = route.packing.emphasis if route.packing else {}
     return {
         generator.name: generator.weight
         * emphasis.get(generator.name.partition("/")[0], 1)
@@ -112,22 +113,26 @@ class FuzzSchedule:
         indices = range(plan.start, sys.maxsize if plan.cases is None else plan.start + plan.cases)
         indices = indices[(shard - plan.start) % shards :: shards]
         self._lanes = {
-            route.name: _Lane(route, generator_weights(generators, route), iter(indices)) for route in routes
+            route.name: _Lane(
+                route,
+                generator_weights(generators, route),
+                iter(indices),
+                feedback=Feedback(SLOW_REPEATS) if route.packing else Feedback(),
+            )
+            for route in routes
         }
         self._streams = {stream_of(route): Stream(iter(indices)) for route in routes}
         self._warm: defaultdict[int, set[str]] = defaultdict(set)
 
     def next(self, slot: int) -> Batch | None:
-        favoured = [lane for lane in self._lanes.values() if lane.route.least_share]
-        hurry = 2 if sum(lane.graphs for lane in favoured) < FIRST_GRAPHS else 1
-        total = sum(lane.seconds for lane in self._lanes.values())
+        least, total = self._least_shares(), sum(lane.seconds for lane in self._lanes.values())
 
         def claim(lane: _Lane) -> tuple[float, float, float]:
             """A route that is short of its least share comes first, and then the one that has had least."""
             loaded = lane.route.process in self._warm[slot]
             elsewhere = not loaded and any(lane.route.process in warm for warm in self._warm.values())
             pending = lane.running * max(BATCH_SECONDS, lane.route.cost)
-            owed = hurry * lane.route.least_share * total - lane.seconds - pending - WARM_BONUS * elsewhere
+            owed = least.get(lane.route.name, 0) * total - lane.seconds - pending - WARM_BONUS * elsewhere
             waiting = lane.spent + pending
             return -max(owed, 0), waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost
 
@@ -145,6 +150,14 @@ class FuzzSchedule:
                 self._warm[slot].add(lane.route.process)
                 return Batch(lane.route.name, self._cases(lane, items), items)
         return None
+
+    def _least_shares(self) -> dict[str, float]:
+        lanes = [lane for lane in self._lanes.values() if lane.route.least_share and not lane.done]
+        shares = {lane.route.name: lane.route.least_share for lane in lanes}
+        if not lanes or sum(lane.graphs for lane in lanes) >= FIRST_GRAPHS:
+            return shares
+        fastest = min((lane.route for lane in lanes), key=lambda route: (route.cost, not route.packing))
+        return {fastest.name: 2 * sum(shares.values())}
 
     def _reserve(self, route: Route) -> float:
         """Seconds before the end at which a route gets no more cases, so that its last failure is reduced."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from graphrift.campaign.capabilities import Pairs, baseline_refusals, route_refu
 from graphrift.campaign.feedback import traits
 from graphrift.campaign.sharing import shared, stream_of
 from graphrift.campaign.variants import STRIDE, lineage
-from graphrift.cases.case import Case
+from graphrift.cases.case import Case, Feed
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
 from graphrift.emit.rewrites import PYTHON
@@ -31,6 +32,7 @@ from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Array, Invalid
 from graphrift.ops.choices import Choices, SeededChoices
 from graphrift.oracles.verdict import Trial
+from graphrift.reduction.hard_values import VALUE, masks
 from graphrift.routes.route import CHEAP, Route
 from graphrift.runner.workers import Workers
 
@@ -42,6 +44,8 @@ STEERED_ATTEMPTS = 60
 LEAKY = 2
 FORWARD_ONLY = ("fullgraph", "freezing")
 """A backward pass starts outside the compiled graph, and freezing switches gradients off."""
+ALONE = ("promotions",)
+"""Generators whose cases are chosen for being likely to fail, so that a pack of them would only be split."""
 AVOIDED_SHARE = 0.15
 """Of the cases likely to be refused or to repeat a bug, those that still run: they may hold another."""
 
@@ -84,10 +88,14 @@ class FuzzCases:
             options = {key: value for key, value in options.items() if key not in FORWARD_ONLY}
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
         # With every size symbolic, a compile's cost is no longer mostly a fixed one.
-        packing = None if options.get("dynamic") or backward else route.packing
+        packing = None if options.get("dynamic") or backward or name in ALONE else route.packing
         packs = packing is not None and draw.chance(packing.share)
         if packing and packs:
-            target = replace(target, nodes=min(self.nodes, draw.choice(packing.sizes)))
+            target = replace(target, nodes=min(self.nodes, draw.choice(packing.sizes)), symbolic=False)
+        elif packing:
+            target = replace(target, nodes=min(self.nodes, draw.choice((*packing.sizes, *[self.nodes] * 2))))
+        if packing and variant:
+            packs = SeededChoices(self.seed, route.name, item, "packs").chance(packing.share)
         probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.
         refused = probed if steered else {}
 
@@ -116,7 +124,7 @@ class FuzzCases:
         if self._is_avoided(case, item):
             return Made(None, {})
         members: list[Case] = []
-        if packing and (variant or packs) and packs_well(case):
+        if packing and packs and packs_well(case):
             others = map(varied if variant else original, range(1, 3 * packing.graphs))
             members = companions(case, others, packing.graphs, packing.nodes)
             members = [each for at, one in enumerate(members) if (each := hard(one, at))] or members
@@ -124,11 +132,14 @@ class FuzzCases:
             members[1:] = [
                 each for at, each in enumerate(members[1:]) if not self._is_avoided(each, item, at)
             ]
+            members = [self._spared(each, item, at) for at, each in enumerate(members)]
             case, options = packed(members), options | dict(packing.options)
         else:
-            case = hard(case) or case
+            case = self._spared(hard(case) or case, item)
         if not members and PYTHON in route.options:
-            options = with_python(SeededChoices(self.seed, route.name, item, PYTHON), case, options)
+            options = with_python(
+                SeededChoices(self.seed, route.name, item, PYTHON), case, options, bool(variant)
+            )
         command = (
             f"graphrift fuzz {self.arguments}--route {route.name} --generator {name} --seed {self.seed} "
             f"--nodes {self.nodes} --start {item} --cases 1"
@@ -150,6 +161,22 @@ class FuzzCases:
         own = traits(case) if self.avoided else frozenset()
         likely = any(avoided <= own for avoided in self.avoided)
         return likely and not SeededChoices(self.seed, *item, "repeat").chance(AVOIDED_SHARE)
+
+    def _spared(self, case: Case, *item: int) -> Case:
+        """Mostly without the further calls whose hard values would only repeat a bug."""
+        sets = [each for each in self.avoided if any(name.startswith(VALUE) for name in each)]
+        own = traits(case) if sets else frozenset()
+        lacking = [each - own for each in sets if all(name.startswith(VALUE) for name in each - own)]
+        if not lacking or SeededChoices(self.seed, *item, "repeat").chance(AVOIDED_SHARE):
+            return case
+
+        def repeats(feed: Feed) -> bool:
+            classes = {VALUE + key for array in feed.values() for key in masks(array)}
+            return any(each <= classes for each in lacking)
+
+        with suppress(Invalid):
+            return case.with_feeds([case.feeds[0], *filterfalse(repeats, case.feeds[1:])])
+        return case
 
 
 def _leaks(route: Route, workers: Workers) -> list[Note]:

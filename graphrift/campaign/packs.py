@@ -73,7 +73,7 @@ def _observed(workers: Workers, trial: Trial, members: Sequence[Case], reply: Re
 
 def _apart_upstream(workers: Workers, trial: Trial, members: Sequence[Case]) -> list[list[Case]]:
     """Each member that raises one step upstream, where that is cheap to see, and the rest; or nothing."""
-    if (upstream := BUILT_IN.get(trial.route.builds_on or "")) is None:
+    if (upstream := BUILT_IN.get(trial.route.builds_on or "")) is None or upstream.cost >= trial.route.cost:
         return []
     upstream = replace(upstream, environment=trial.route.environment)
     options = {name: value for name, value in trial.options.items() if name in upstream.options}

@@ -22,6 +22,8 @@ PARENTS_A_PASS = 4
 RARE = 0.08
 """The largest share of the traced cases on which a rare pass fires."""
 LEAST_TRACED = 12
+OPERATOR_TURNS = 8
+"""What a variant counts for if its pass is one operator's own. There are hundreds, and any use fires one."""
 
 
 def lineage(item: int) -> list[int]:
@@ -91,7 +93,7 @@ class Variants:
             if parent is None:
                 waiting.remove(name)
                 continue
-            self._turns[name] += 1
+            self._turns[name] += OPERATOR_TURNS if name.startswith("decomposition/") else 1
             parent.variants += 1
             variant, index = divmod(parent.index, STRIDE)
             self._parents[parent.index] = parent

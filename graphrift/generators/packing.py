@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from graphrift.cases.case import Case
+from graphrift.cases.case import Case, Operation
 from graphrift.cases.eager import graph as eager
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.generated import GraphCase
@@ -17,10 +17,6 @@ from graphrift.fxtext.graph import Ref
 from graphrift.ir.graph import Graph
 from graphrift.ir.types import Invalid
 from graphrift.numerics.traits import TRAITS
-
-EMPHASIS = {"kernels": 8, "lanes": 3, "pattern": 0.25, "backward": 0.5, "module-db": 0.5, "fx-edit": 0.25}
-"""Factors on the generators' weights where compiles are dear enough to pack. Loops fuse into one call of the
-C++ compiler, so they come cheap, and what only a graph pass gets wrong shows on a cheaper route."""
 
 
 def packs_well(case: Case) -> bool:
@@ -32,8 +28,12 @@ def packs_well(case: Case) -> bool:
         isinstance(case, EagerCase)
         and not (case.graph.bodies or case.graph.regions or any(case.graph.inputs.values()))
         and all(node.op not in (eager.LEAF, eager.GRADIENT) for node in case.graph.nodes)
-        and all("sized" not in TRAITS.get(operation.op, ()) for operation in case.operations())
+        and not any(map(_is_sized_by_data, case.operations()))
     )
+
+
+def _is_sized_by_data(operation: Operation) -> bool:
+    return bool(operation.inputs) and "sized" in TRAITS.get(operation.op, ())
 
 
 def companions(first: Case, others: Iterable[Case], graphs: int, nodes: int) -> list[Case]:

@@ -43,16 +43,23 @@ THEMES: Sequence[Sequence[Sequence[str]]] = (
     ],
     [_TRANSFORMS, _maybe(_TRANSFORMS), _maybe(["requires-grad"])],
 )
+_NUMBERS = ([*["size-arithmetic"] * 4, "changing-float", "changing-integer"], _maybe(["size-arithmetic"]))
 
 
-def with_python(draw: Choices, case: Case, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, with rewrites that change this case's program."""
+def with_python(
+    draw: Choices, case: Case, options: Mapping[str, Any], matched: bool = False
+) -> dict[str, Any]:
+    """The options, with rewrites that change this case's program.
+
+    `matched` says that it is near a graph that a pass has rewritten. Passes are written for plain numbers.
+    """
     program = case.program()
     try:
         script = Script(program.source, case.feeds)
     except Invalid:
         return dict(options)
-    wanted = [draw.choice(row) for row in draw.choice(THEMES)] if draw.chance(SHARE) else []
+    theme = _NUMBERS if matched else draw.choice(THEMES) if draw.chance(SHARE) else ()
+    wanted = [draw.choice(row) for row in theme]
     wanted += ["aliases"] * draw.chance(ALIASES_SHARE)
     values = [assigned(node)[0] for node in script.nodes] or [""]
     items: list[str] = []

@@ -11,6 +11,8 @@ from graphrift.reduction.cut import Dataflow
 
 # The ordinary floats lie between these, and zero is one. `exp` overflows no float32 there.
 TINY, LARGE = 1e-4, 64.0
+VALUE = "value="
+"""Ahead of a class, among the needs of a failure."""
 
 
 class Hard(NamedTuple):

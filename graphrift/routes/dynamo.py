@@ -37,7 +37,7 @@ _IN_BACKEND = r"(?:.*\nraised again as )?(?:InductorError|LoweringException|Back
 _REFUSALS = (
     rf"^(?!{_IN_BACKEND}).*?(?:{DATA_DEPENDENT})",
     MISUSED,
-    r"^FailOnRecompileLimitHit",
+    r"^(?:.*\nraised again as )?FailOnRecompileLimitHit",
     # A backward pass is traced ahead of time, so this comes at once, where eager waits for `backward()`.
     r"derivative for \S+ is not implemented",
     # PyTorch's note on numerical accuracy lets torch.linalg raise or not, for inputs that are not finite.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from graphrift.emit import DIALECTS
@@ -88,6 +89,8 @@ class Packing(NamedTuple):
     """Of the cases that could be packs. The others stay alone, since packing changes what is fused."""
     options: Options
     """What a pack has in place of the options that were drawn."""
+    emphasis: Mapping[str, float] = MappingProxyType({})
+    """Factors on the weights of generators, by their groups."""
 
 
 class Measured(NamedTuple):

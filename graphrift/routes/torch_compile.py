@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from graphrift.emit.rewrites import PYTHON
 from graphrift.emit.specialize import Variable
 from graphrift.routes import dynamo
 from graphrift.routes.dynamo import compile_and_call, one_in, require_compiled, watched
@@ -38,7 +39,39 @@ INDUCTOR_OPTIONS = {
 }
 
 # With fullgraph, a member that Dynamo cannot trace makes the pack split, and sends no neighbour to eager.
-PACKING = Packing(graphs=16, nodes=48, sizes=(1, 2, 2, 3, 3, 5), share=0.6, options={"fullgraph": True})
+# Loops fuse into one call of the C++ compiler, and what a graph pass gets wrong shows on a cheaper route.
+PACKING = Packing(
+    graphs=20,
+    nodes=56,
+    sizes=(1, 2, 2, 3, 3, 5),
+    share=0.75,
+    options={"fullgraph": True},
+    emphasis={
+        **{"kernels": 10, "expressions": 3, "lanes": 2, "strides": 1.5, "op-db": 0.8, "promotions": 0.2},
+        **{"pattern": 0.2, "backward": 0.5, "module-db": 0.5, "fx-edit": 0.25, "random": 0.5, "chain": 0.5},
+    },
+)
+
+# The patterns that have the shape of one of Inductor's own, in torch/_inductor/fx_passes.
+_REWRITTEN = """attention multi-head-attention grouped-query-attention softmax softmax-of-scaled
+    neutral-element constant-on-the-left folded-constant cast-there-and-back casts-in-a-row cast-to-the-same
+    views-in-a-row transposes-in-a-row move-that-changes-nothing slice-of-everything
+    slice-scatter-of-everything scan-of-a-constant scatter-into-a-constant split-joined-again join-split-again
+    slice-of-a-join join-with-filler matmul-plus-bias sum-of-matmuls degenerate-matmul
+    partial-and-full-reduction conv-and-batch-norm arithmetic-after-conv arithmetic-after-dense
+    parallel-matmuls result-copied-back scatter-with-a-live-source write-after-a-copy"""
+# Tracing has a fixed cost too, of about one small graph. Whether outputs share memory costs next to nothing.
+PASS_PACKING = Packing(
+    graphs=8,
+    nodes=28,
+    sizes=(1, 2, 3, 3, 5),
+    share=0.55,
+    options={"fullgraph": True, PYTHON: ["aliases"]},
+    emphasis={
+        **{"kernels": 0.5, "lanes": 0.2, "random": 0.4, "chain": 0.5, "pattern": 0.25, "backward": 0.8},
+        **{f"pattern/{name}": 5 for name in _REWRITTEN.split()},
+    },
+)
 
 
 def _settings(options: Options) -> dict[str, Any]:
@@ -115,7 +148,7 @@ ROUTES = (
         _aot_eager,
         AOT_OPTIONS,
         "aot_switches",
-        least_share=0.03,
+        least_share=0.02,
         cost=0.25,
         timeout=60,
     ),
@@ -127,7 +160,8 @@ ROUTES = (
         "pass_switches",
         builds_on="aot-eager",
         stands_for="inductor",
-        least_share=0.11,
+        packing=PASS_PACKING,
+        least_share=0.13,
         cost=0.25,
         timeout=60,
         obstacle=_no_compiler,
@@ -140,7 +174,7 @@ ROUTES = (
         "inductor_switches",
         builds_on="inductor-passes",
         packing=PACKING,
-        least_share=0.16,
+        least_share=0.15,
         cost=2.0,
         timeout=180,
         obstacle=_no_compiler,

@@ -68,7 +68,12 @@ def load_onnx_exporter() -> None:
 
 @_once
 def load_inductor() -> None:
+    from torch._decomp.decompositions_for_rng import PhiloxState
+
     importlib.import_module("torch._inductor.compile_fx")
+    # Every compile makes a dozen empty fake tensors that only a GPU's random numbers would use.
+    unset = PhiloxState()
+    PhiloxState.reset = lambda state: vars(state).update(vars(unset))
 
 
 @_once

@@ -49,7 +49,8 @@ def answer(
         if question == "safe":
             Sample(machine, run, LENIENT, Noise(0), guarded=True).values(feed)
         if question.startswith("spread"):
-            values = spreads(machine, feed, run, Standard.parse(question.removeprefix("spread")))
+            most, _, words = question.removeprefix("spread ").partition(" ")
+            values = spreads(machine, feed, run, Standard.parse(words), int(most))
         elif question != "values":
             values = {name: machine.portable(run.final[name]) for name in (*graph.outputs, *feed)}
             changed = (

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from math import inf
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +14,7 @@ from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid, require
-from graphrift.numerics.spread import Spread
+from graphrift.numerics.spread import PLENTY, WORK, Spread
 from graphrift.numerics.standard import STRICT, Standard
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
@@ -25,6 +27,8 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]]
 Ask: TypeAlias = Callable[[Graph, Sequence[Feed], str], Rows]
 
 ARRAYS_FILE = "case.arrays.npz"
+SAMPLES = (4, 32, 96)
+"""Of noise, in the steps in which it is asked for. The first excuse most differences."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +110,15 @@ class EagerCase:
         return [[row[name] for name in self._compared] for row in self.outputs]
 
     @cached_property
-    def _spreads(self) -> dict[tuple[int, Standard], Mapping[str, Any]]:
+    def _spreads(self) -> dict[tuple[int, Standard, int], Mapping[str, Any]]:
         return {}
 
-    def _spread(self, feed: int, standard: Standard) -> Mapping[str, Any]:
+    def _spread(self, feed: int, standard: Standard, samples: int = SAMPLES[-1]) -> Mapping[str, Any]:
         if self.ask is None:
             return self.stored_spread[feed]
-        if (feed, standard) not in self._spreads:
-            [self._spreads[feed, standard]] = self.ask(self.graph, [self.feeds[feed]], f"spread {standard}")
-        return self._spreads[feed, standard]
+        if (key := (feed, standard, samples)) not in self._spreads:
+            [self._spreads[key]] = self.ask(self.graph, [self.feeds[feed]], f"spread {samples} {standard}")
+        return self._spreads[key]
 
     def with_feeds(self, feeds: Sequence[Feed]) -> "EagerCase":
         if self.ask is None:
@@ -124,8 +128,12 @@ class EagerCase:
         return case
 
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
-        """A worker draws all the samples in one go, and they come folded into one."""
-        yield [self._spread(feed, standard).get(name) for name in self._compared]
+        """A worker draws many samples in one go. Folded into one, they stand for each of them."""
+        work = self.outputs[feed].get("/work", inf)
+        steps = SAMPLES if work * PLENTY <= WORK else SAMPLES[-1:]
+        for before, samples in pairwise((0, *steps)):
+            spread = [self._spread(feed, standard, samples).get(name) for name in self._compared]
+            yield from [spread] * (1 if samples == SAMPLES[-1] else samples - before)
 
     @cached_property
     def whole(self) -> Cut:
@@ -148,7 +156,7 @@ class EagerCase:
     def files(self) -> Mapping[str, bytes]:
         # The strictest standard that it was held to, so that its failure shows again.
         standard = max(
-            (asked for _, asked in self._spreads), key=lambda each: len(each.promises), default=STRICT
+            (asked for _, asked, _ in self._spreads), key=lambda each: len(each.promises), default=STRICT
         )
         spread = [self._spread(feed, standard) for feed in range(len(self.feeds))]
         arrays = {

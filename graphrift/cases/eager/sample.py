@@ -21,11 +21,10 @@ from graphrift.numerics.standard import Standard
 from graphrift.numerics.traits import ACCUMULATING, Traits, scattering
 from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Operator, Value, count_terms
 
-MOST_SAMPLES = 96
 ONE_ROUNDING = 0.5 / ULPS
 
 
-def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard) -> dict[str, Array | None]:
+def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard, most: int) -> dict[str, Array | None]:
     """For each output and input: infinite where an element is open, and None where the shape is."""
     names = [*machine.graph.outputs, *feed]
 
@@ -36,7 +35,7 @@ def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard) -> dict[
     expected = [machine.engine.array(run.final[name]) for name in names]
     jumps = any(kinds.traits(node) & {"jumps", "casts"} or node.op == "cond" for node in machine.graph.nodes)
     samples = spread.sampled(expected, row, run.work, jumps)
-    return dict(zip(names, spread.folded(samples, MOST_SAMPLES)))
+    return dict(zip(names, spread.folded(samples, most)))
 
 
 @dataclass

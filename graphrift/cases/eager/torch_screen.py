@@ -41,7 +41,7 @@ class _Decomposing(TorchDispatchMode):
 
 
 def screened(folder: Path, feeds: Sequence[Feed]) -> list[list[Array]]:
-    """For each feed: whether eager `accepts` it, and whether it is `suspect` in a way that the first is not."""
+    """For each feed: whether eager `accepts` it, and whether it is `suspect` unlike the first."""
     graph = Graph.load({name: (folder / name).read_bytes() for name in (GRAPH_FILE, WEIGHTS_FILE)})
     machine = Machine(torch_engine, graph, folder)
     found = [_differences(machine, feed) for feed in feeds]

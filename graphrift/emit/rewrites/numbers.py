@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphrift.emit.rewrites.calls import add_earlier_calls
-from graphrift.emit.rewrites.script import Script, Site, called, parsed, substitute
-from graphrift.ir.types import require
+from graphrift.emit.rewrites.script import Script, Site, called, parsed, substitute, writes
+from graphrift.ir.types import is_float, require
 
 # Exact in any precision, so that no compiler has a right to another value.
 FORMULAS = (
@@ -82,6 +82,12 @@ def changing_floats(script: Script, site: Site) -> None:
     for node, literal in found:
         if rate * (ratio := literal.value / rate) == literal.value:
             substitute(node, literal, variable if ratio == 1 else f"{variable} * {ratio!r}")
+    # Dynamo passes a factor in as a tensor, and guards on a parameter. The one float may be both.
+    parameters = [argument.arg for argument in script.forward.args.args]
+    floats = [name for name, x in script.feeds[0].items() if name in parameters and is_float(x.dtype)]
+    if floats and not writes(script.forward) and site.pick((True, False), salt=7):
+        name = site.pick(floats, salt=13)
+        script.forward.body[:0] = parsed(f"{name} = {name} * ({variable} / {rate!r})")
 
 
 def changing_integer(script: Script, site: Site) -> None:
