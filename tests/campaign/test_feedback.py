@@ -6,6 +6,8 @@ from graphrift.campaign.batch import BatchResult, CaseResult
 from graphrift.campaign.feedback import Feedback
 from graphrift.campaign.fuzz import FuzzPlan, FuzzSchedule
 from graphrift.campaign.fuzz_cases import FuzzCases
+from graphrift.generators import GENERATORS
+from graphrift.reduction.hard_values import masks
 from graphrift.routes import BUILT_IN
 from graphrift.triage.signature import Signature
 
@@ -117,3 +119,32 @@ def test_a_route_whose_findings_are_all_known_gives_way():
 def test_the_hits_of_a_packs_other_members_count_toward_avoiding_them():
     pack = CaseResult("failed", signature=bug("a"), also=[bug("b")], traits=frozenset("abc"))
     assert learned([pack] * 5).avoided() == [{"a"}, {"b"}]
+
+
+def test_a_bug_that_needs_a_hard_value_costs_only_the_calls_that_hold_one(workers):
+    signature = Signature(
+        "planted", "compile", "wrong-value", "", (), ("mod",), needs=("float16", "value=inf")
+    )
+    hits = [CaseResult("failed", signature=signature, traits=frozenset({"mod", "float16"}))] * 2
+    harmless = [CaseResult("passed", traits=frozenset({"mod", "float32"}))] * 100
+    assert learned([*hits, *harmless]).avoided() == [{"mod", "float16", "value=inf"}]
+
+    def calls_with_infinity(avoided):
+        source = FuzzCases(0, 3, {"random": 1.0}, feedback=True, avoided=avoided)
+        cases = [source.make(item, BUILT_IN["export"], workers).trial.case for item in range(20)]
+        return sum(any("inf" in masks(x) for x in feed.values()) for case in cases for feed in case.feeds)
+
+    assert calls_with_infinity([frozenset({"value=inf"})]) < calls_with_infinity([]) / 2
+
+
+def test_the_first_graphs_of_torch_compile_come_from_its_cheap_route():
+    time = shares(list(BUILT_IN.values()), lambda route: CaseResult("passed"), 90)
+    assert time["inductor-passes"] > 0.5 > 0.05 > time.get("inductor", 0)
+
+
+def test_every_emphasis_names_a_generator():
+    for route in BUILT_IN.values():
+        for name in route.packing.emphasis if route.packing else ():
+            assert any(
+                each.answers_to(name) and route.dialect in each.dialects for each in GENERATORS.values()
+            )

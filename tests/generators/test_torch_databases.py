@@ -130,3 +130,27 @@ def test_training_steps_agree_with_eager_and_get_no_option_that_rules_them_out(w
     assert all(trial.case.operations()[-1].op == "gradient" for trial in trials)
     verdicts = [eager_verdict(workers, trial.case) for trial in trials]
     assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []
+
+
+@pytest.mark.parametrize("name", ["strides", "expressions", "promotions"])
+def test_the_aimed_generators_make_cases_that_eager_agrees_with(workers, target, name):
+    made = [GENERATORS[name].generate(SeededChoices(name, seed), target) for seed in range(5)]
+    verdicts = [eager_verdict(workers, case) for case in made]
+    assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []
+    assert len({case.program().source for case in made}) == len(made)
+
+
+def test_formulas_read_positions_and_sizes_too(target):
+    made = [GENERATORS["expressions"].generate(SeededChoices(seed), target) for seed in range(40)]
+    assert {"range", "size", "add"} <= {operation.op for case in made for operation in case.operations()}
+    assert any(len({feed["x"].shape for feed in case.feeds if "x" in feed}) > 1 for case in made)
+
+
+def test_the_screen_suspects_a_mixture_that_only_eager_gets_right(workers):
+    def screened(op, *mixtures):
+        graph = Graph("torch", {"a": (), "b": ()}, [Node("y", op, (Ref("a"), Ref("b")))], ["y"])
+        feeds = [{"a": np.ones(3, a), "b": np.ones(3, b)} for a, b in (("float32", "float32"), *mixtures)]
+        return [(row["accepts"], row["suspect"]) for row in samples.screened(workers, graph, feeds)[1:]]
+
+    assert screened("torch.sub", ("int32", "float16"), ("bool", "bool")) == [(True, False), (False, False)]
+    assert screened("torch.normal", ("float16", "float32")) == [(True, True)]
