@@ -19,6 +19,8 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
+from graphrift.routes import inductor_kernels
+
 TORCH_LIBRARIES = ("torch", "torch_cpu", "torch_python")
 
 moved: list[str] = []
@@ -103,6 +105,7 @@ def load_cpp_backend() -> None:
         )
     cpu_vec_isa.pick_vec_isa()
     init_backend_registration()
+    inductor_kernels.install()
 
 
 def _takes(compiler: str, flags: str) -> bool:

@@ -17,6 +17,12 @@ from graphrift.triage.blame import blame
 from graphrift.triage.normalize import normalize
 
 NAMES = ("fx", "export", "aot-eager", "inductor-passes", "inductor", "torch-onnx")
+RECOMPILING = """\
+def step(x, name): return x + len(name)
+for name in "abcdefghij":
+    torch._dynamo.graph_break()
+    x = step(x, name)
+return (x,)"""
 MESSAGES = tomllib.loads((Path(__file__).parent / "messages" / "torch.toml").read_text())
 
 
@@ -149,6 +155,7 @@ BRANCH = "return (x + 1 if x.sum() > 0 else x,)"
         ("aot-eager", BRANCH, {"fullgraph": True}, "Data-dependent"),
         ("aot-eager", "return (x // 2,)", {"arguments": "x.requires_grad_(),"}, "derivative for"),
         ("aot-eager", "return (x,)", {}, "compiled no graph"),
+        ("aot-eager", RECOMPILING, {}, "recompile"),
         ("torch-onnx", "return (torch.histogram(x, 2)[0],)", {}, "histogram"),
         ("torch-onnx", "x.add_(1)\nreturn (y * 2,)", {"arguments": "x[:2], x[2:]"}, "shares memory"),
     ],
@@ -273,6 +280,17 @@ def test_feedback_names_what_changed_the_graph(workers):
     assert "remove_noop_ops" in set(fired) - set(plain)
     exported = trial("export", hard_swish)
     assert run_stages(workers, exported, exported.route.passes({})).fired == ["aten.hardswish.default"]
+
+
+def test_loops_on_both_sides_of_an_eager_kernel_take_one_call_of_the_compiler(workers):
+    def build(g):
+        x = g.tanh(g.mul(g.input("float32", (g.symbol(), 5)), 0.37))
+        return g.sin(g.matmul(x, g.input("float32", (5, 6))))
+
+    count = "len(list(Path(os.environ['TORCHINDUCTOR_CACHE_DIR']).rglob('*.main.so')))"
+    before = f"import os\nfrom pathlib import Path\nbefore = {count}"
+    counted = around(trial("inductor", build, symbolic=True), before, f"assert {count} == before + 1")
+    assert judge(workers, counted).outcome == "passed"
 
 
 def test_the_private_parts_of_torch_are_where_they_were(workers):
