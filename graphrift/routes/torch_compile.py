@@ -48,18 +48,18 @@ PACKING = Packing(
     options={"fullgraph": True},
     emphasis={
         **{"kernels": 10, "expressions": 3, "lanes": 2, "strides": 1.5, "op-db": 0.8, "promotions": 0.2},
-        **{"pattern": 0.2, "backward": 0.5, "module-db": 0.5, "fx-edit": 0.25, "random": 0.5, "chain": 0.5},
+        **{
+            "pattern": 0.2,
+            "backward": 0.5,
+            "module-db": 0.5,
+            "fx-edit": 0.25,
+            "rewritten": 0.5,
+            "random": 0.5,
+            "chain": 0.5,
+        },
     },
 )
 
-# The patterns that have the shape of one of Inductor's own, in torch/_inductor/fx_passes.
-_REWRITTEN = """attention multi-head-attention grouped-query-attention softmax softmax-of-scaled
-    neutral-element constant-on-the-left folded-constant cast-there-and-back casts-in-a-row cast-to-the-same
-    views-in-a-row transposes-in-a-row move-that-changes-nothing slice-of-everything
-    slice-scatter-of-everything scan-of-a-constant scatter-into-a-constant split-joined-again join-split-again
-    slice-of-a-join join-with-filler matmul-plus-bias sum-of-matmuls degenerate-matmul
-    partial-and-full-reduction conv-and-batch-norm arithmetic-after-conv arithmetic-after-dense
-    parallel-matmuls result-copied-back scatter-with-a-live-source write-after-a-copy"""
 # Tracing has a fixed cost too, of about one small graph. Whether outputs share memory costs next to nothing.
 PASS_PACKING = Packing(
     graphs=8,
@@ -68,8 +68,8 @@ PASS_PACKING = Packing(
     share=0.55,
     options={"fullgraph": True, PYTHON: ["aliases"]},
     emphasis={
-        **{"kernels": 0.5, "lanes": 0.2, "random": 0.4, "chain": 0.5, "pattern": 0.25, "backward": 0.8},
-        **{f"pattern/{name}": 5 for name in _REWRITTEN.split()},
+        **{"kernels": 0.5, "lanes": 0.2, "random": 0.4, "chain": 0.5, "pattern": 0.4, "backward": 0.8},
+        "rewritten": 3,
     },
 )
 

@@ -14,7 +14,7 @@ from graphrift.fxtext import Ref
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.generators.scope import Names, Scope
-from graphrift.generators.torch_databases import from_entry, samples, varying
+from graphrift.generators.torch_databases import from_entry, rewritten, samples, varying
 from graphrift.generators.torch_databases.editor import VARIATIONS
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
@@ -132,12 +132,16 @@ def test_training_steps_agree_with_eager_and_get_no_option_that_rules_them_out(w
     assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []
 
 
-@pytest.mark.parametrize("name", ["strides", "expressions", "promotions"])
+@pytest.mark.parametrize("name", ["strides", "expressions", "promotions", "rewritten"])
 def test_the_aimed_generators_make_cases_that_eager_agrees_with(workers, target, name):
     made = [GENERATORS[name].generate(SeededChoices(name, seed), target) for seed in range(5)]
     verdicts = [eager_verdict(workers, case) for case in made]
     assert [v.message for v in verdicts if v.outcome != "passed" and v.message != ONLY_TYPES] == []
     assert len({case.program().source for case in made}) == len(made)
+
+
+def test_the_patterns_that_inductor_rewrites_exist_for_torch():
+    assert all("torch" in GENERATORS[f"pattern/{name}"].dialects for name in rewritten.PATTERNS)
 
 
 def test_formulas_read_positions_and_sizes_too(target):

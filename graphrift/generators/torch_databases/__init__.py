@@ -11,6 +11,7 @@ from graphrift.generators.torch_databases import (
     neighbours,
     operands,
     promotions,
+    rewritten,
     samples,
 )
 from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS, Variation
@@ -19,7 +20,7 @@ from graphrift.generators.torch_databases.samples import Entry
 from graphrift.generators.torch_databases.varying import varied
 from graphrift.ops.choices import Choices
 
-__all__ = ["drawn", "expressions", "from_entry", "promotions"]
+__all__ = ["drawn", "expressions", "from_entry", "promotions", "rewritten"]
 
 
 def from_entry(
