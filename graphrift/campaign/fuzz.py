@@ -30,6 +30,8 @@ FIRST_GRAPHS = 100
 """Until the routes with a least share have judged that many, the fastest gets twice all their shares."""
 SLOW_REPEATS = 2
 """The hits after which a bug is avoided on a route that packs, where a repeat costs dozens of graphs."""
+SLOW_TRAITS = 9
+"""Of the largest case that gets variants there."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class FuzzSchedule:
                 generator_weights(generators, route),
                 iter(indices),
                 feedback=Feedback(SLOW_REPEATS) if route.packing else Feedback(),
+                variants=Variants(SLOW_TRAITS) if route.packing else Variants(),
             )
             for route in routes
         }

@@ -92,8 +92,9 @@ class FuzzCases:
         packs = packing is not None and draw.chance(packing.share)
         if packing and packs:
             target = replace(target, nodes=min(self.nodes, draw.choice(packing.sizes)), symbolic=False)
-        elif packing:
-            target = replace(target, nodes=min(self.nodes, draw.choice((*packing.sizes, *[self.nodes] * 2))))
+        elif route.packing:
+            sizes = (*route.packing.sizes, *[self.nodes] * 2)
+            target = replace(target, nodes=min(self.nodes, draw.choice(sizes)))
         if packing and variant:
             packs = SeededChoices(self.seed, route.name, item, "packs").chance(packing.share)
         probed = baseline_refusals(workers, route)  # By the first case, whose making is not timed.

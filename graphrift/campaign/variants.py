@@ -7,6 +7,7 @@ graphs one mutation away from it are the likeliest to fool that rewrite.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from graphrift.campaign.batch import CaseResult
 
@@ -22,8 +23,8 @@ PARENTS_A_PASS = 4
 RARE = 0.08
 """The largest share of the traced cases on which a rare pass fires."""
 LEAST_TRACED = 12
-OPERATOR_TURNS = 8
-"""What a variant counts for if its pass is one operator's own. There are hundreds, and any use fires one."""
+ONE_OPERATOR = "decomposition/"
+"""Any use of the operator fires such a pass, so there is no match to miss narrowly."""
 
 
 def lineage(item: int) -> list[int]:
@@ -48,7 +49,9 @@ class _Parent:
 class Variants:
     """One route's cases that are worth varying. The rare passes take turns."""
 
-    def __init__(self) -> None:
+    def __init__(self, largest: float = inf) -> None:
+        """A case with more than `largest` traits is too dear to vary."""
+        self._largest = largest
         self._parents: dict[int, _Parent] = {}
         self._by_pass: defaultdict[str, list[_Parent]] = defaultdict(list)
         self._turns: Counter[str] = Counter()
@@ -71,7 +74,8 @@ class Variants:
         elif item < STRIDE and case.outcome == "passed" and case.fired is not None and case.graphs is None:
             self._traced += 1
             self._fired.update(set(case.fired))
-            for name in sorted(filter(self._rare, set(case.fired))):
+            names = {name for name in case.fired if self._rare(name) and not name.startswith(ONE_OPERATOR)}
+            for name in sorted(names) if parent.size <= self._largest else ():
                 # In a small graph, a mutation is likelier to strike the nodes that the pass matched.
                 # Two generators reach a pass by different graphs, so each has only one place.
                 smallest: dict[str, _Parent] = {}
@@ -93,7 +97,7 @@ class Variants:
             if parent is None:
                 waiting.remove(name)
                 continue
-            self._turns[name] += OPERATOR_TURNS if name.startswith("decomposition/") else 1
+            self._turns[name] += 1
             parent.variants += 1
             variant, index = divmod(parent.index, STRIDE)
             self._parents[parent.index] = parent

@@ -40,6 +40,7 @@ def worker_environment(environment: Environment, scratch: Path) -> dict[str, str
         **package_environment(),
         "CUDA_VISIBLE_DEVICES": "",
         "TF_CPP_MIN_LOG_LEVEL": "2",
+        "OMP_WAIT_POLICY": "passive",  # An idle thread would spin on a core that another job needs.
         "PYTHONHASHSEED": "0",
         "PYTHONWARNINGS": "ignore",
         "TMPDIR": str(scratch),

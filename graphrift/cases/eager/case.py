@@ -14,7 +14,7 @@ from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid, require
-from graphrift.numerics.spread import PLENTY, WORK, Spread
+from graphrift.numerics.spread import FEWEST_WITH_JUMPS, PLENTY, WORK, Spread
 from graphrift.numerics.standard import STRICT, Standard
 from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
@@ -73,7 +73,7 @@ class EagerCase:
         for node in self.graph.nodes:
             reads = tuple(dict.fromkeys(sources.get(name, name) for name in node.reads))
             if kinds.counts(node):
-                operations.append((kinds.name_of(node.op), reads, node.name, _settings(node)))
+                operations.append((kinds.canonical(node), reads, node.name, _settings(node)))
             else:
                 sources[node.name] = reads[0]
         parts: dict[str, list[str]] = {}
@@ -130,7 +130,13 @@ class EagerCase:
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         """A worker draws many samples in one go. Folded into one, they stand for each of them."""
         work = self.outputs[feed].get("/work", inf)
-        steps = SAMPLES if work * PLENTY <= WORK else SAMPLES[-1:]
+        steps = (
+            SAMPLES
+            if work * PLENTY <= WORK
+            else SAMPLES[::2]
+            if work * FEWEST_WITH_JUMPS <= WORK
+            else SAMPLES[2:]
+        )
         for before, samples in pairwise((0, *steps)):
             spread = [self._spread(feed, standard, samples).get(name) for name in self._compared]
             yield from [spread] * (1 if samples == SAMPLES[-1] else samples - before)

@@ -8,6 +8,7 @@ from graphrift.numerics.names import own_to_canonical
 from graphrift.numerics.traits import TRAITS, Traits, traits_of
 
 _CHECKS = ("assert", "check", "sym_constrain_range")
+_ROUNDED = {"floor": "floor_divide", "trunc": "truncate_div"}
 TF_PREFIX = "tf.raw_ops."
 _TF_RANDOM = re.compile(r"Random|TruncatedNormal|Multinomial|Sampler|SampleDistorted")
 
@@ -33,6 +34,12 @@ def base(op: str) -> str:
 def name_of(op: str) -> str:
     """The canonical name."""
     return own_to_canonical(base(op), "tf" if op.startswith(TF_PREFIX) else "torch")
+
+
+def canonical(node: Node) -> str:
+    """The name of what it does, which a keyword may decide."""
+    own = name_of(node.op)
+    return _ROUNDED.get(str(node.kwargs.get("rounding_mode")), own) if own == "div" else own
 
 
 def is_listed(op: str) -> bool:

@@ -31,7 +31,7 @@ def whole(graph: Graph, feeds: Sequence[Feed]) -> cuts.Cut:
     nodes = [
         cuts.Node(
             place,
-            kinds.name_of(node.op),
+            kinds.canonical(node),
             node.reads,
             (node.name,),
             [key for key, value in node.kwargs.items() if not any(references([value]))],

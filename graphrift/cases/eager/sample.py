@@ -34,7 +34,7 @@ def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard, most: in
 
     expected = [machine.engine.array(run.final[name]) for name in names]
     jumps = any(kinds.traits(node) & {"jumps", "casts"} or node.op == "cond" for node in machine.graph.nodes)
-    samples = spread.sampled(expected, row, run.work, jumps)
+    samples = spread.sampled(expected, row, run.work * (most > spread.FEWEST), jumps)
     return dict(zip(names, spread.folded(samples, most)))
 
 
@@ -156,7 +156,7 @@ class Sample:
         unsorted = kinds.name_of(node.op) == "top_k" and (
             node.kwargs.get("sorted") is False or node.args[4:] == (False,)
         )
-        if unsorted or node.error == inf:
+        if unsorted or node.error == inf or ("sized" in traits and self._starts_out_of_range(node)):
             return traits, [True] * count
         if traits.isdisjoint(("overwrites", "presumes")):
             return traits, ()
@@ -168,6 +168,14 @@ class Sample:
         except Exception:  # The operator itself is about to fail on these indices.
             return traits, [True]
         return scattering(traits, counts is None), () if counts is None else [counts > 1]
+
+    def _starts_out_of_range(self, node: Node) -> bool:
+        """Whether it makes integers from a number that their dtype cannot hold, which is such a cast."""
+        dtype = self.run.dtypes[node.name][0]
+        if not dtype.startswith(("int", "uint")) or node.reads:
+            return False
+        numbers = [x for x in (*node.args, *node.kwargs.values()) if isinstance(x, int | float)]
+        return not all(np.iinfo(dtype).min <= x <= np.iinfo(dtype).max for x in numbers)
 
     def _assembled(self, node: Node, tensors: Sequence[Any]) -> list[Any]:
         remaining = iter(tensors)

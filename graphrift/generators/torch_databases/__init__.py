@@ -18,9 +18,12 @@ from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS, Variation
 from graphrift.generators.torch_databases.entries import some_entry, traits
 from graphrift.generators.torch_databases.samples import Entry
 from graphrift.generators.torch_databases.varying import varied
+from graphrift.ir.types import require
 from graphrift.ops.choices import Choices
 
 __all__ = ["drawn", "expressions", "from_entry", "promotions", "rewritten"]
+
+LONG, LONG_SHARE = 10, 0.1
 
 
 def from_entry(
@@ -53,7 +56,10 @@ def drawn(
     offered = [dtype for dtype in entry.dtypes if dtype in dtypes and target.has_dtype(dtype)]
     dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
     variations = draw.choice((1, 2, 2, 3, 3, 4))
-    return from_entry(draw, target, entry, dtype, variations, training=training, favoured=favoured)
+    case = from_entry(draw, target, entry, dtype, variations, training=training, favoured=favoured)
+    # A whole Transformer costs as much as fifty other samples.
+    require(len(case.operations()) <= target.nodes + LONG or draw.chance(LONG_SHARE), "it is long")
+    return case
 
 
 @generator("op-db", weight=10, dialects=("torch",), asks_workers=True)
