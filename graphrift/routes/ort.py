@@ -243,6 +243,8 @@ def _switches(options: ort.SessionOptions) -> None:
     fired = list(dict.fromkeys([*filter(is_rule_based, names), *RULES, *names]))
 
 
+LOSSY = "DoubleQDQPairsRemover, WeightBiasQuantization and MatMulNBits' int8 activations"
+
 ROUTES = (
     onnx_route(
         "ort",
@@ -253,5 +255,6 @@ ROUTES = (
         passes=lambda options: (_options(options), _passes()),
         switches=lambda options: (_options(options), _switches()),
         catalogue=lambda options: (_options(options), _switches()),
+        spared=[("dequantize", f"three default rewrites that are lossy by design: {LOSSY}")],
     ),
 )

@@ -73,6 +73,15 @@ def test_a_refused_segment_is_no_finding(workers, deep):
     assert (len(notes), failing) == (1, None)
 
 
+def test_a_quantized_model_is_told_what_ort_left_off(workers):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 18]>
+        g (int8[2] x) => (float[2] y) <float scale = {0.5}> { y = DequantizeLinear(x, scale) }"""
+    )
+    notes, _ = prove(workers, Trial(BUILT_IN["ort"], OnnxCase(model, [{"x": np.int8([1, 2])}])))
+    assert "WeightBiasQuantization" in notes[0]
+
+
 @pytest.mark.parametrize(("op", "named"), [("round", True), ("dequantize", False), ("", True)])
 def test_an_optimization_that_was_off_is_named_where_it_could_matter(workers, op, named):
     route = replace(BUILT_IN["ort"], spared=[(op, "a lossy rewrite")])

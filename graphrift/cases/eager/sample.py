@@ -14,7 +14,7 @@ from graphrift.cases.eager.evaluate import Machine, Run
 from graphrift.cases.eager.graph import Node
 from graphrift.ir.types import require
 from graphrift.numerics import spread
-from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply
+from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply, can_jump
 from graphrift.numerics.masks import traps
 from graphrift.numerics.noise import ULPS, Noise
 from graphrift.numerics.standard import Standard
@@ -28,12 +28,15 @@ def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard, most: in
     """For each output and input: infinite where an element is open, and None where the shape is."""
     names = [*machine.graph.outputs, *feed]
 
+    def taken(noise: Noise) -> tuple[spread.Row, bool]:
+        scope = (sample := Sample(machine, run, standard, noise)).values(feed)
+        return [scope.get((name, 0), UNKNOWN).result() for name in names], sample.needs_many
+
     def row(noise: Noise) -> spread.Row:
-        scope = Sample(machine, run, standard, noise).values(feed)
-        return [scope.get((name, 0), UNKNOWN).result() for name in names]
+        return taken(noise)[0] if noise.sample else first
 
     expected = [machine.engine.array(run.final[name]) for name in names]
-    jumps = any(kinds.traits(node) & {"jumps", "casts"} or node.op == "cond" for node in machine.graph.nodes)
+    first, jumps = taken(Noise(0))
     samples = spread.sampled(expected, row, run.work * (most > spread.FEWEST), jumps)
     return dict(zip(names, spread.folded(samples, most)))
 
@@ -50,6 +53,8 @@ class Sample:
     """The leaves of each value, by its name and their place. Each has its tensor as its `source`."""
     trees: dict[str, Any] = field(default_factory=dict)
     """Each value's lists and tuples."""
+    needs_many: bool = False
+    """A rounded value has met a jump, or the noise has had no margin, so a few samples say too little."""
 
     def values(self, feed: Feed) -> dict[tuple[str, int], Value]:
         graph, engine = self.machine.graph, self.machine.engine
@@ -134,7 +139,7 @@ class Sample:
         if graph.sharp and not self.standard.precision and dtypes[:1] == ["bfloat16"]:
             # Its kernels compute in float32. Whatever eager loses beyond that is in the spread anyway, which
             # is measured from eager's result.
-            noise = noise.scaled(ONE_ROUNDING)
+            noise, self.needs_many = noise.scaled(ONE_ROUNDING), True
         elif traits & ACCUMULATING and "elementwise" not in traits:
             sizes = [
                 prod(x.shape) for x in leaves(self.run.final[node.name]) if self.machine.engine.is_tensor(x)
@@ -148,6 +153,7 @@ class Sample:
         except Exception:  # Noise has made the operands invalid.
             return None
         require(results is not None or not self.guarded, "an index or a size is open")
+        self.needs_many |= bool(inner or (results and can_jump(traits, operands, results)))
         return results
 
     def _traits(self, node: Node, operands: Sequence[Value]) -> tuple[Traits, Sequence[Any]]:
