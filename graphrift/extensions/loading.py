@@ -102,6 +102,7 @@ def plugin_routes(extensions: Extensions) -> list[Route]:
 
 
 def _installed_routes() -> list[Route]:
+    telemetry.switch_off()
     routes = []
     for entry in importlib.metadata.entry_points(group=ENTRY_POINTS):
         try:

@@ -66,7 +66,9 @@ def test_bug_is_reported_with_its_symptom_and_pass(check, name):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("traps/*.onnxtxt")))
 def test_trap_gives_no_finding_on_any_route(check, tmp_path, name):
-    status, found = check(MODELS / f"traps/{name}.onnxtxt")
+    # Each further value of an option would cost IREE a second.
+    fixed = ("--option=opt_level=O0", "--option=cpu=host", "--option=data_tiling=False")
+    status, found = check(MODELS / f"traps/{name}.onnxtxt", *() if BUILT_IN["onnx-iree"].missing() else fixed)
     # Its NaN is a given input, and those are held to more than TVM promises.
     strict = {"onnx-tvm"} if name == "nan_into_reducemax" else set()
     assert (status, {finding["route"] for finding in found}) == (

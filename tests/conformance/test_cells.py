@@ -75,15 +75,17 @@ def test_a_lost_nan_is_a_mismatch():
 
 
 def test_the_quick_tier_has_every_operator_and_fits_its_budget():
-    seconds = 0
+    seconds = {False: 0, True: 0}
     for route in BUILT_IN.values():
         spelled = {op.name for op in operators(route.dialect)}
         cells = [cell for cell in Plan().cells(route) if cell.operator in spelled]
         assert {cell.operator for cell in cells} == spelled
         assert len(set(cells)) == len(cells)
-        seconds += len(cells) * route.cost
+        seconds[route.optional] += len(cells) * route.cost
     # Of the 3,600 that two cores have in half an hour. The rest is for node tests and reductions.
-    assert seconds < 2000
+    assert seconds[False] < 2000
+    # The optional routes get a quarter of an hour more.
+    assert seconds[True] < 1200
 
 
 def test_a_misspelled_operator_gets_a_hint():

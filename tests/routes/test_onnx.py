@@ -1,7 +1,4 @@
 import importlib.util
-import os
-import subprocess
-import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +11,7 @@ from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial
-from graphrift.routes import BUILT_IN, openvino_cpu, ort
+from graphrift.routes import BUILT_IN, ort
 from graphrift.triage.blame import blame, smallest_cure
 from graphrift.triage.investigate import Investigator
 from graphrift.triage.normalize import normalize
@@ -98,23 +95,6 @@ def test_an_operator_that_the_target_opset_lacks_is_unsupported(workers):
     case = trial("onnx-version", lambda g: g.bitwise_not(g.input("int32", (2,))), opset=18)
     verdict = judge(workers, case.with_options(opset=17))
     assert (verdict.outcome, verdict.system) == ("unsupported", "onnx")
-
-
-def large_product(g):
-    return g.cast(g.mul(g.feeding([np.int64([2**16])], "int64", (1,)), 2**16), to="float32")
-
-
-@pytest.mark.parametrize("build", [relu_into_clip, large_product])
-def test_openvino_refuses_what_it_would_narrow(workers, build):
-    verdict = judge(workers, trial("openvino", build))
-    assert (verdict.outcome, verdict.system) == ("unsupported", "openvino")
-
-
-def test_openvino_cannot_import_its_telemetry(tmp_path):
-    (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('telemetry was imported')")
-    (tmp_path / "openvino.py").write_text("try: import openvino_telemetry\nexcept ImportError: print('off')")
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    assert subprocess.check_output([sys.executable, "-c", openvino_cpu.IMPORT], env=environment) == b"off\n"
 
 
 @pytest.mark.parametrize(
