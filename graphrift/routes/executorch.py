@@ -41,6 +41,7 @@ NOT_LOWERED = (
     r"is not in Core ATen opset",
     r"These operators are taking Tensor inputs with mismatched dtypes",
     r"Missing out variants",
+    r"^[^\n]*\bis not supported for ExecuTorch",
     *pytorch.NOT_CAPTURED,
 )
 KERNEL_LIMITS = (

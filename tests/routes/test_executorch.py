@@ -20,8 +20,9 @@ DELEGATED = Stage("run", "executorch", "fired = [b'XnnpackBackend' in blob]")
 
 def run(workers, forward, *feeds, state="pass", given="x"):
     source = (
-        f"class Model(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n        {state}\n"
-        f"    def forward(self, x, *rest):\n        {forward}\n"
+        "class Model(torch.nn.Module):\n"
+        f"    def __init__(self):\n        super().__init__()\n        {state}\n"
+        f"    def forward(self, x):\n        {forward}\n"
         f"def arguments(feed):\n    x = torch.from_numpy(feed['x'])\n    return ({given},)"
     )
     program = Program(("import torch",), source, "Model()")

@@ -107,7 +107,7 @@ def test_neither_a_run_nor_its_plugin_nor_its_scripts_reach_the_telemetry(import
     options = ("--route", "openvino", "--option", "load=IR", "--plugin", "plugin.py", "--no-known")
     done = command("check", "model.onnxtxt", *options, "--jobs", 1, "--out", "run", env=package_environment())
     assert done.returncode == 1, done.stderr
-    assert (scripts := list(tmp_path.glob("run/findings/*/*.py")))
-    for script in scripts:
+    (finding,) = tmp_path.glob("run/findings/*")
+    for script in {finding / "repro.py", *finding.glob("*.py")}:
         assert b"AssertionError" in subprocess.run([sys.executable, script], capture_output=True).stderr
     assert not imported.exists()
