@@ -1,18 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# pip would write bytecode on one core, and for the packages' own tests too. Some files are for a later Python.
-define install
-$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$(1)]"
-$(BIN)/python -m compileall -qq -j 0 -x 'site-packages/(coremltools|.*/tests)/' .venv/lib || true
-endef
+# Python compiles only what is imported, and keeps it. Otherwise each of the tests' processes would do so anew.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: fuzz test lint install
 
 fuzz: install
 	$(BIN)/graphrift fuzz --time 2m --exit-zero
 
-test: .venv/installed-optional lint
+test: install
+	$(MAKE) --no-print-directory --jobs 2 lint .venv/installed-optional
 	$(BIN)/pytest -n auto tests suites --graphrift-seed 0 --graphrift-cases 2 --graphrift-exit-zero
 
 lint: install
@@ -24,9 +23,9 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(call install,dev)
+	$(INSTALL) ".[dev]"
 	touch $@
 
 .venv/installed-optional: .venv/installed
-	$(call install,optional)
+	$(INSTALL) ".[optional]"
 	touch $@
