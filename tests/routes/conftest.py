@@ -10,11 +10,12 @@ from graphrift.routes import BUILT_IN
 def built():
     """A trial on the graph that a function builds. The test is skipped if the route is not installed."""
 
-    def make(name, build, *, symbolic=False, **options):
+    def make(name, build, *, symbolic=False, style=(), **options):
         route = BUILT_IN[name]
         if reason := route.missing():
             pytest.skip(reason)
-        g = Builder(SeededChoices(), Target(route.dialect), symbolic=symbolic, style={})
-        return Trial(route, g.finish(build(g)), options)
+        g = Builder(SeededChoices(), Target(route.dialect), symbolic=symbolic, style=dict(style))
+        outputs = build(g)
+        return Trial(route, g.finish(*outputs if isinstance(outputs, list) else [outputs]), options)
 
     return make

@@ -35,7 +35,8 @@ def test_the_compiler_knows_every_switch(workers, built):
 
 
 def test_an_operator_without_a_lowering_is_refused(workers, built):
-    verdict = judge(workers, built("onnx-iree", lambda g: g.cumprod(g.input("float32", (2,)), axis=0)))
+    trial = built("onnx-iree", lambda g: g.cumprod(g.input("float32", (2,)), axis=0), style={"opset": 26})
+    verdict = judge(workers, trial)
     assert (verdict.outcome, verdict.system) == ("unsupported", "iree")
 
 
