@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from graphrift.campaign.crew import InlineCrew
+from graphrift.cli import main
 from graphrift.extensions.loading import Extensions, all_routes
 from graphrift.extensions.user_file import UserFile
 from graphrift.runner.environment import ONE_THREAD, TELEMETRY_OFF, package_environment
@@ -55,5 +56,18 @@ def command(tmp_path):
         if wait:
             return subprocess.run(line, capture_output=True, **options)
         return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+
+    return run
+
+
+@pytest.fixture
+def warm_command(inline, tmp_path, monkeypatch, capsys):
+    """As `command`, but in this process and on the shared workers, which saves seconds."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capsys.readouterr())
 
     return run

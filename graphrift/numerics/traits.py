@@ -166,6 +166,7 @@ _TORCH = {
     "accumulates product wraps": "vander",
     "normalizes traced orders": "logcumsumexp softmin",
     "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
+    "normalizes jumps ranks": "histogram histogramdd",
 }
 
 # And those that only JAX has.

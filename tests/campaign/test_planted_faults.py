@@ -23,10 +23,10 @@ def findings(folder):
 
 
 @pytest.mark.parametrize("fault", SYMPTOMS)
-def test_fault_is_found_classified_and_reduced(command, planted_plugin, tmp_path, fault):
+def test_fault_is_found_classified_and_reduced(warm_command, planted_plugin, tmp_path, fault):
     route = f"planted-{fault}"
     cases = 12 if fault == "hang" else 30
-    done = command(
+    done = warm_command(
         *("fuzz", "--plugin", planted_plugin, "--route", route, "--generator", "random", "--seed", 1),
         *("--cases", cases, "--nodes", 6, "--jobs", 1, "--out", "run"),
     )
@@ -50,8 +50,8 @@ def test_fault_is_found_classified_and_reduced(command, planted_plugin, tmp_path
     assert "expected" in repro.stdout
 
 
-def test_a_repro_passes_once_the_fault_is_gone(command, planted_plugin, tmp_path):
-    command(
+def test_a_repro_passes_once_the_fault_is_gone(warm_command, planted_plugin, tmp_path):
+    warm_command(
         *("fuzz", "--plugin", planted_plugin, "--route", "planted-two-passes", "--generator", "random"),
         *("--seed", 1, "--cases", 20, "--jobs", 1, "--out", "run"),
     )
@@ -90,8 +90,8 @@ def test_jobs_and_shards_do_not_change_what_is_found(command, planted_plugin, tm
     assert run("shards", "--jobs", 1, "--shard", "2/2") == alone
 
 
-def test_the_printed_command_repeats_the_case(command, planted_plugin, tmp_path):
-    command(
+def test_the_printed_command_repeats_the_case(warm_command, planted_plugin, tmp_path):
+    warm_command(
         *("fuzz", "--plugin", planted_plugin, "--route", "planted-exception", "--seed", 3, "--cases", 40),
         *("--feedback", "--jobs", 1, "--out", "night"),
     )
@@ -100,7 +100,7 @@ def test_the_printed_command_repeats_the_case(command, planted_plugin, tmp_path)
     arguments = [
         planted_plugin if a.endswith("planted.py") else a for a in finding["origin"]["command"].split()
     ]
-    assert command(*arguments[1:], "--jobs", 1, "--out", "again").returncode == 1
+    assert warm_command(*arguments[1:], "--jobs", 1, "--out", "again").returncode == 1
     (again,) = findings(tmp_path / "again")
     assert (again["id"], again["original_nodes"], again["graph"]) == (
         finding["id"],
@@ -112,8 +112,8 @@ def test_the_printed_command_repeats_the_case(command, planted_plugin, tmp_path)
 @pytest.mark.parametrize(
     ("route", "cause"), [("planted-idle", "leave no results"), ("planted-refusing", "nothing was tested")]
 )
-def test_a_run_that_tests_nothing_exits_with_3(command, planted_plugin, route, cause):
-    done = command(
+def test_a_run_that_tests_nothing_exits_with_3(warm_command, planted_plugin, route, cause):
+    done = warm_command(
         "fuzz", "--plugin", planted_plugin, "--route", route, "--cases", 5, "--jobs", 1, "--exit-zero"
     )
     assert done.returncode == 3
@@ -127,24 +127,24 @@ def test_a_sound_route_exits_with_0(command, planted_plugin):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_known_bug_is_counted_without_being_reduced_again(command, planted_plugin, tmp_path):
+def test_a_known_bug_is_counted_without_being_reduced_again(warm_command, planted_plugin, tmp_path):
     fuzz = ("fuzz", "--plugin", planted_plugin, "--route", "planted-exception", "--cases", 25, "--jobs", 1)
-    command(*fuzz, "--seed", 1, "--out", "first")
+    warm_command(*fuzz, "--seed", 1, "--out", "first")
     (accepted,) = findings(tmp_path / "first")
-    assert command("accept", f"first/findings/{accepted['id']}", "--reason", "planted").returncode == 0
+    assert warm_command("accept", f"first/findings/{accepted['id']}", "--reason", "planted").returncode == 0
 
-    assert command(*fuzz, "--seed", 2, "--out", "second").returncode == 0
+    assert warm_command(*fuzz, "--seed", 2, "--out", "second").returncode == 0
     (hit,) = findings(tmp_path / "second")
     tally = json.loads((tmp_path / "second/summary.json").read_text())["routes"]["planted-exception"]
     assert (hit["id"], hit["known"], hit["hits"]) == (accepted["id"], True, tally["failed"])
     assert hit["origin"] == accepted["origin"]
     assert (tmp_path / "second/findings" / hit["id"] / "repro.py").exists()
-    assert command(*fuzz, "--seed", 2, "--out", "third", "--no-known").returncode == 1
+    assert warm_command(*fuzz, "--seed", 2, "--out", "third", "--no-known").returncode == 1
 
 
-def test_a_failure_that_its_repro_does_not_show_is_no_finding(command, planted_plugin, tmp_path):
+def test_a_failure_that_its_repro_does_not_show_is_no_finding(warm_command, planted_plugin, tmp_path):
     arguments = ("--route", "planted-in-workers", "--generator", "pattern/gelu-with-tanh", "--cases", 2)
-    command("fuzz", "--plugin", planted_plugin, *arguments, "--seed", 1, "--jobs", 1, "--out", "run")
+    warm_command("fuzz", "--plugin", planted_plugin, *arguments, "--seed", 1, "--jobs", 1, "--out", "run")
     tally = json.loads((tmp_path / "run/summary.json").read_text())["routes"]["planted-in-workers"]
     assert "a failure that its own repro does not show" in tally["reasons"]["inconclusive"]
     assert not findings(tmp_path / "run")

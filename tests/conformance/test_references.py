@@ -85,7 +85,7 @@ def our_results(op, inputs, attrs, feed):
     trace.types.update({name: type_of(array) for name, array in feed.items()})
     results = {f"result{index}": type_ for index, type_ in enumerate(trace.infer(op.name, inputs, attrs))}
     node = Node(op.name, tuple(inputs), tuple(results), attrs)
-    return compute(node, [feed.get(name) for name in inputs], trace.types | results, finite)
+    return compute(node, [feed.get(name) for name in inputs], trace.types | results, hard=not finite)
 
 
 def test_references_match_every_node_test_within_their_attributes():

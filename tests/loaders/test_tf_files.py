@@ -116,7 +116,7 @@ def test_a_converter_bug_is_dug_out_of_a_larger_graph(check_files, workers, tmp_
     assert (status, finding["symptom"], finding["ops"], finding["nodes"]) == (
         1,
         "wrong-value",
-        ["scatter_nd"],
+        ["scatter_nd_zeros"],
         1,
     )
     assert not (folder / "weights.npz").exists()

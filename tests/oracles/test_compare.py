@@ -124,7 +124,7 @@ def test_a_size_that_rounding_decides_is_not_compared():
         lambda g: g.equal(fed(g, [1]), 1.000001),
         lambda g: g.unique(fed(g, [1, 3, 1.000001])),
         lambda g: g.nonzero(fed(g, [1e-7])),
-        lambda g: g.argmax(fed(g, [1, 1])),
+        lambda g: g.argsort(fed(g, [1, 1])),
         lambda g: g.scatter_nd(fed(g, [0, 0]), fed(g, [[1], [1]], "int64"), fed(g, [1, 2])),
     ],
 )

@@ -197,9 +197,10 @@ def test_tf_onnx_blames_the_runtime_only_if_another_one_is_right(workers, fault,
 
 def test_dtypes_that_onnx_leaves_out_are_one_finding(workers):
     cases = [unary("relu", "int64"), unary("reduce_sum", "int16")]
-    verdicts = [judge(workers, Trial(BUILT_IN["tf-onnx"], case, {"opset": 13})) for case in cases]
+    trials = [Trial(BUILT_IN["tf-onnx"], case, {"opset": 13}) for case in cases]
+    verdicts = [judge(workers, trial) for trial in trials]
     assert [verdict.symptom for verdict in verdicts] == ["invalid-output"] * 2
-    assert len({Signature.of(verdict, case).id for verdict, case in zip(verdicts, cases)}) == 1
+    assert len({Signature.of(verdict, trial).id for verdict, trial in zip(verdicts, trials)}) == 1
 
 
 def test_tf2onnx_reports_only_the_optimizers_that_changed_the_graph(workers):

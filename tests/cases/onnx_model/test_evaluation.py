@@ -173,5 +173,5 @@ def test_endless_loop_is_refused(onnx_case, monkeypatch):
     monkeypatch.setattr(sizes, "STEPS", 100)
     graph = """g (float x, bool go) => (float y) { y = Loop(, go, x)
         <body = b (int64 i, bool c, float s) => (bool d, float t) { d = Identity(c)  t = Neg(s) }> }"""
-    with pytest.raises(TooLarge, match="limit of 100 nodes"):
+    with pytest.raises(TooLarge, match="nodes; give its loops fewer trips"):
         onnx_case(graph, x=1, go=True).expected()
