@@ -33,8 +33,8 @@ BUGS = {
     "tvm_parallel_matmul_vector": ("onnx-tvm", "crash", {"CombineParallelMatmul"}),
 }
 OPTIONS = {"tvm_parallel_matmul_vector": ["--option", "passes=CombineParallelMatmul"]}
-# No element of its outputs is defined.
-UNTESTABLE = {"topk_unsorted"}
+# No element of their outputs is defined.
+UNTESTABLE = {"nan_into_reducemax", "topk_unsorted"}
 
 
 @pytest.fixture
@@ -69,12 +69,7 @@ def test_trap_gives_no_finding_on_any_route(check, tmp_path, name):
     # Each further value of an option would cost IREE a second.
     fixed = ("--option=opt_level=O0", "--option=cpu=host", "--option=data_tiling=False")
     status, found = check(MODELS / f"traps/{name}.onnxtxt", *() if BUILT_IN["onnx-iree"].missing() else fixed)
-    # Its NaN is a given input, and those are held to more than TVM promises.
-    strict = {"onnx-tvm"} if name == "nan_into_reducemax" else set()
-    assert (status, {finding["route"] for finding in found}) == (
-        1 if strict else 3 * (name in UNTESTABLE),
-        strict,
-    )
+    assert (status, found) == (3 * (name in UNTESTABLE), [])
     routes = tallies(tmp_path)
     assert {"ort", "onnxsim", "onnx-tvm"} <= set(routes)
     for tally in routes.values():

@@ -101,7 +101,7 @@ def test_a_missing_program_is_named():
     assert "./no-such-tool" in route.missing()
 
 
-def test_two_bugs_are_two_findings_whose_repros_run_from_any_folder(command, tmp_path):
+def test_two_bugs_are_two_findings_whose_repros_run_from_any_folder(warm_command, tmp_path):
     (tmp_path / "acmec.sh").write_text(
         'grep -qa Reshape "$1" && { echo "acmec: unsupported operator Reshape" >&2; exit 1; }\n'
         'grep -qa Transpose "$1" && { echo "acmec: layout.cc:88: Assertion failed" >&2; exit 1; }\n'
@@ -111,7 +111,7 @@ def test_two_bugs_are_two_findings_whose_repros_run_from_any_folder(command, tmp
         'operators = ["Reshape", "Transpose", "Concat"]\nunsupported = ["unsupported operator"]'
     )
     options = ("--command", f"sh acmec.sh {PLACES}", "--profile", "acmec.toml", "--no-known", "--out", "run")
-    done = command("fuzz", *options, "--cases", 15, "--nodes", 2, "--seed", 1, "--jobs", 1)
+    done = warm_command("fuzz", *options, "--generator", "random", "--cases", 40, "--nodes", 1, "--seed", 1)
     assert done.returncode == 1, done.stdout + done.stderr
     folders = {
         json.loads(p.read_text())["ops"][0]: p.parent for p in tmp_path.glob("run/findings/*/finding.json")
