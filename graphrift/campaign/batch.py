@@ -56,6 +56,8 @@ class Batch:
     """Of the whole run."""
     allowance: float = 20.0
     """Seconds for one reduction."""
+    postpones_for: float = 0.0
+    """For that many seconds, a case that fails is handed back in place of being investigated."""
 
 
 class CaseResult(NamedTuple):
@@ -76,6 +78,8 @@ class CaseResult(NamedTuple):
     """Of a user's pass: those that have run in this job, up to and with this case."""
     inherited: bool = False
     """It is a failure or a dispute, but no regression."""
+    postponed: bool = False
+    """It has failed, and has no outcome until it is run again."""
     notes: Sequence[Note] = ()
 
     @property

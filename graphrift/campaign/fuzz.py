@@ -28,6 +28,9 @@ SHARES = 25
 """About how many ordinary shares a run on all routes has. It converts a least share for any other run."""
 FIRST_GRAPHS = 100
 """Until the routes with a least share have judged that many, the fastest gets twice all their shares."""
+LEFT_FOR_POSTPONED = 0.4
+"""Until then its failures wait, since one report takes as long as those graphs; but never into this last
+part of a run."""
 SLOW_REPEATS = 2
 """The hits after which a bug is avoided on a route that packs, where a repeat costs dozens of graphs."""
 SLOW_TRAITS = 9
@@ -55,6 +58,8 @@ class _Lane:
     weights: dict[str, float]
     indices: Iterator[int]
     returned: list[int] = field(default_factory=list)
+    postponed: dict[int, str] = field(default_factory=dict)
+    """The items that failed and are yet to be investigated, each with its generator."""
     feedback: Feedback = field(default_factory=Feedback)
     variants: Variants = field(default_factory=Variants)
     spent: float = 0.0
@@ -140,6 +145,12 @@ class FuzzSchedule:
             return -max(owed, 0), waiting + WARM_BONUS * (not loaded and bool(waiting)), lane.route.cost
 
         left = self._budget.left()
+        for lane in self._lanes.values():
+            if lane.postponed and not lane.done and not self._postpones_for(lane):
+                item, generator = lane.postponed.popitem()
+                lane.running += 1
+                cases = replace(self._cases(lane, [item]), parents={item: generator}, avoided=())
+                return Batch(lane.route.name, cases, [item])
         lanes = [lane for lane in self._lanes.values() if not lane.done and left >= self._reserve(lane.route)]
         for lane in sorted(lanes, key=claim):
             size = batch_size(lane.route)
@@ -151,16 +162,29 @@ class FuzzSchedule:
             if items:
                 lane.running += 1
                 self._warm[slot].add(lane.route.process)
-                return Batch(lane.route.name, self._cases(lane, items), items)
+                return Batch(
+                    lane.route.name, self._cases(lane, items), items, postpones_for=self._postpones_for(lane)
+                )
         return None
 
+    def _favoured(self) -> list[_Lane]:
+        return [lane for lane in self._lanes.values() if lane.route.least_share and not lane.done]
+
+    def _hurried(self) -> _Lane | None:
+        lanes = self._favoured()
+        if sum(lane.graphs for lane in lanes) >= FIRST_GRAPHS:
+            return None
+        return min(lanes, key=lambda lane: (lane.route.cost, not lane.route.packing), default=None)
+
     def _least_shares(self) -> dict[str, float]:
-        lanes = [lane for lane in self._lanes.values() if lane.route.least_share and not lane.done]
-        shares = {lane.route.name: lane.route.least_share for lane in lanes}
-        if not lanes or sum(lane.graphs for lane in lanes) >= FIRST_GRAPHS:
-            return shares
-        fastest = min((lane.route for lane in lanes), key=lambda route: (route.cost, not route.packing))
-        return {fastest.name: 2 * sum(shares.values())}
+        shares = {lane.route.name: lane.route.least_share for lane in self._favoured()}
+        return {lane.route.name: 2 * sum(shares.values())} if (lane := self._hurried()) else shares
+
+    def _postpones_for(self, lane: _Lane) -> float:
+        plan = self._plan
+        if lane is not self._hurried() or plan.cases is not None or plan.seconds == float("inf"):
+            return 0.0
+        return max(0.0, self._budget.left() - LEFT_FOR_POSTPONED * plan.seconds)
 
     def _reserve(self, route: Route) -> float:
         """Seconds before the end at which a route gets no more cases, so that its last failure is reduced."""
@@ -193,6 +217,7 @@ class FuzzSchedule:
         lane.feedback.record(result, news)
         for item, case in zip(batch.items, result.cases):
             lane.variants.record(item, case)
+            lane.postponed |= {item: case.generator} if case.postponed else {}
         # A slow route gets more of the time, or it would hardly finish a case in a short run.
         share = SHARES * lane.route.least_share or min(4.0, 1 + lane.route.cost)
         share *= lane.feedback.share() if self._plan.feedback else 1

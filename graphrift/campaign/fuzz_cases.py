@@ -67,7 +67,7 @@ class FuzzCases:
     shares: bool = False
     """Whether another route of the run draws the same graphs."""
     parents: Mapping[int, str] = field(default_factory=dict)
-    """For the index of a variant, the generator that made its parent."""
+    """By index, the generator of a variant's parent or of a case that is made again."""
     wanted: Sequence[str] = ()
     """Every case holds one of these operators."""
 

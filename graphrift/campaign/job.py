@@ -91,6 +91,7 @@ class _Turn:
     def __init__(self, batch: Batch, route: Route, investigator: Investigator, result: BatchResult) -> None:
         self._batch, self._route, self._result = batch, route, result
         self._investigator, self._workers = investigator, investigator.workers
+        self._postpones_until = time.monotonic() + batch.postpones_for
         self._slips: list[Note] = []
         self.waiting = 0
 
@@ -148,7 +149,8 @@ class _Turn:
             return case._replace(notes=made.notes)
         parts, deadline = [], self._investigator.deadline
         for trial, verdict, graphs in split(self._workers, made.trial, made.members, deadline):
-            part = self._follow_up(made, trial, verdict)
+            if (part := self._follow_up(made, trial, verdict)).postponed:
+                return part
             parts.append(part._replace(graphs=graphs * part.judged_graphs))
         return combined(parts)
 
@@ -163,6 +165,8 @@ class _Turn:
                 outcome=verdict.here_and_there[0], reason=_reason(verdict, made), inherited=True
             )
         if verdict.outcome in ("failed", "disputed"):
+            if time.monotonic() < self._postpones_until:
+                return CaseResult(None, generator=generator, postponed=True)
             return self._investigate(made, trial, verdict, case)
         if verdict.outcome != "passed":
             return case._replace(reason=_reason(verdict, made))

@@ -148,3 +148,17 @@ def test_every_emphasis_names_a_generator():
             assert any(
                 each.answers_to(name) and route.dialect in each.dialects for each in GENERATORS.values()
             )
+
+
+def test_an_early_failure_of_torch_compile_waits_for_the_first_graphs_and_then_comes_first():
+    schedule = FuzzSchedule(FuzzPlan(0, seconds=1000), [BUILT_IN["inductor-passes"]])
+    first = schedule.next(0)
+    assert 590 < first.postpones_for <= 600
+    failed = CaseResult(None, generator="writes", postponed=True)
+    schedule.record(first, BatchResult([failed, *[CaseResult("passed", graphs=8)] * 3]), 0)
+    second = schedule.next(0)
+    assert first.items[0] not in second.items
+    schedule.record(second, BatchResult([CaseResult("passed", graphs=20)] * 4), 0)
+    again = schedule.next(0)
+    assert (again.items, again.postpones_for) == (first.items[:1], 0)
+    assert again.source.parents == {first.items[0]: "writes"}

@@ -139,6 +139,8 @@ def test_every_bug_in_a_pack_is_booked_with_its_hits(workers, tmp_path):
     extensions = Extensions(plugins=(UserFile(str(tmp_path / "two_bugs.py"), TWO_BUGS),))
     route = all_routes(extensions)["two-bugs"]
     batch = Batch(route.name, Packs(), [("tanh", "neg", "transpose", "tanh", "abs")], extensions)
+    early = Job(workers).run(replace(batch, postpones_for=600))
+    assert [(case.outcome, case.postponed) for case in early.cases] == [(None, True)] and not early.findings
     ledger = Campaign("fuzz", [route], tmp_path).open(Silent())
     assert ledger.record(batch, Job(workers).run(batch)) == 2
     assert {finding.signature.ops: finding.hits for finding in ledger.new()} == {
