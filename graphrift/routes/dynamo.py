@@ -151,7 +151,8 @@ def _same_effects(model: Any, arguments: Any, first: Any, side_effects: Any, com
     )
 
 
-@stage("compile", "pytorch", symptom="wrong-value")
+# A pass that drops a copy does so for every operator that decomposes into one, so they are not in the key.
+@stage("compile", "pytorch", symptom="wrong-value", cause=r"memory is shared that eager keeps apart")
 def _same_sharing(model: Any, arguments: Any, first: Any, shared: Any, CHECKED_OUTPUTS: Any) -> None:
     in_eager = shared_memory(model, arguments(copy.deepcopy(first)), CHECKED_OUTPUTS)
     assert not shared - in_eager, f"memory is shared that eager keeps apart: {sorted(shared - in_eager)}"

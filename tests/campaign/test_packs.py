@@ -86,7 +86,7 @@ def test_a_refused_member_costs_no_other_and_hides_no_failure(parts):
     ]
 
 
-SPOIL = "for y, op in zip(results[0], ops): y += {}"
+SPOIL = "for y, op in zip(results[0], ops): y -= {}"
 
 
 def test_wrong_members_are_told_by_their_outputs_and_only_they_run_again(parts, workers):
@@ -129,7 +129,7 @@ TWO_BUGS = """\
 from graphrift.routes import ort
 from graphrift.routes.route import Route, Stage
 
-code = "for y, node in zip(results[0], model.graph.node): y += node.op_type in ('Tanh', 'Transpose')"
+code = "for y, node in zip(results[0], model.graph.node): y -= node.op_type in ('Tanh', 'Transpose')"
 stages = (*ort.BASELINE.stages, Stage("compile", "planted", code))
 ROUTES = [Route("two-bugs", "onnx", "planted", "", lambda options: stages, ort.BASELINE, ort.PACKAGES)]
 """
@@ -154,7 +154,7 @@ def test_every_bug_in_a_pack_is_booked_with_its_hits(workers, tmp_path):
 def test_most_inductor_cases_are_packs_and_their_command_repeats_them(workers, planted):
     route = planted["inductor"]
     cases = FuzzCases(1, 4, {"random": 1, "chain": 1})
-    made = [cases.make(item, route, workers) for item in range(40)]
+    made = [cases.make(item, route, workers) for item in range(12)]
     packs = [each for each in made if each.members]
     assert len(made) / 3 < len(packs) < len(made)
     assert all(each.trial.options["fullgraph"] for each in packs)

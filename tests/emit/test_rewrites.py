@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from graphrift.cases.eager import source
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import Graph, Node
 from graphrift.emit.rewrites import PYTHON, REWRITES, kinds, rewritten
@@ -140,6 +141,13 @@ def test_whether_a_reshape_copies_is_left_open(verdict):
 
     code = "def wrong(compiled): return lambda x: [y.clone() for y in compiled(x)]"
     assert verdict(code, reshaped, "aliases").outcome == "passed"
+
+
+def test_whether_a_dropout_of_nothing_copies_is_left_open():
+    nodes = [Node("y", "torch.nn.functional.dropout", (Ref("x"), 0.0)), Node("z", "torch.neg", (Ref("x"),))]
+    feeds = [{"x": np.ones(2, "float32")}]
+    program = source.program(Graph("torch", {"x": []}, nodes, ["y", "z"]), feeds[0], ())
+    assert "CHECKED_OUTPUTS = [1]" in rewritten(program, feeds, ["aliases"]).source
 
 
 def test_a_model_that_returns_bfloat16_still_can(workers):

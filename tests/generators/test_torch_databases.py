@@ -11,6 +11,7 @@ from graphrift.cases.eager.graph import Graph, Node
 from graphrift.cases.stored import load_case
 from graphrift.emit.program import Program
 from graphrift.fxtext import Ref
+from graphrift.fxtext.graph import Symbol
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.generators.scope import Names, Scope
@@ -101,6 +102,23 @@ def test_of_random_and_uninitialized_results_only_the_type_counts(target, name):
     ((output, *inputs),) = case.expected()
     assert Reference(case).compare([[np.full_like(output, 7), *inputs]]).mismatch is None
     assert Reference(case).compare([[output.astype("float64"), *inputs]]).mismatch.symptom == "wrong-dtype"
+
+
+def test_integers_from_a_number_outside_their_range_are_open(target):
+    def mismatch(start):
+        node = Node("y", "torch.linspace", (start, 9, 4), {"dtype": Symbol("torch.uint8")})
+        case = varying.varied(
+            samples.FedGraph(Graph("torch", {}, [node], ["y"]), [{}]), SeededChoices(), target, 0
+        )
+        return Reference(case).compare([[np.zeros(4, "uint8")]]).mismatch
+
+    assert mismatch(0) and not mismatch(-1)
+
+
+def test_a_division_is_named_for_how_it_rounds():
+    modes = (None, "floor", "trunc")
+    names = [kinds.canonical(Node("y", "torch.div", (), {"rounding_mode": mode})) for mode in modes]
+    assert names == ["div", "floor_divide", "truncate_div"]
 
 
 def test_a_write_never_goes_through_an_expanded_view(target):

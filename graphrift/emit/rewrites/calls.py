@@ -11,6 +11,9 @@ CHECKED_OUTPUTS = "CHECKED_OUTPUTS"
 # PyTorch tells users not to depend on whether these return a view or a copy. Autograd may hand on the
 # gradient that it was given.
 VIEW_OR_COPY = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "einsum", "grad"}
+# With nothing to do, eager's kernels for these hand back their operand, which no page promises.
+VIEW_OR_COPY |= {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
+VIEW_OR_COPY |= {"sum_to_size", "conj_physical", "cartesian_prod", "diff", "tensordot", "matrix_power"}
 
 
 def add_earlier_calls(script: Script, code: str) -> None:
