@@ -41,13 +41,13 @@ INDUCTOR_OPTIONS = {
 # With fullgraph, a member that Dynamo cannot trace makes the pack split, and sends no neighbour to eager.
 # Loops fuse into one call of the C++ compiler, and what a graph pass gets wrong shows on a cheaper route.
 PACKING = Packing(
-    graphs=20,
-    nodes=56,
+    graphs=32,
+    nodes=52,
     sizes=(1, 2, 2, 3, 3, 5),
     share=0.75,
     options={"fullgraph": True},
     emphasis={
-        **{"kernels": 10, "expressions": 3, "lanes": 2, "strides": 1.5, "op-db": 0.8, "promotions": 0.2},
+        **{"kernels": 11, "expressions": 4, "lanes": 2, "strides": 1.5, "op-db": 0.5, "promotions": 0.2},
         **{
             "pattern": 0.2,
             "backward": 0.5,

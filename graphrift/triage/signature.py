@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from graphrift.cases.case import Case
+from graphrift.ir.types import NUMPY
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
@@ -57,7 +58,14 @@ class Signature:
 
     @cached_property
     def keys(self) -> frozenset[str]:
-        return self.own_keys.union(self.aliases)
+        return self.own_keys.union(self.aliases, self._in_any_dtype())
+
+    def _in_any_dtype(self) -> list[str]:
+        """A rule that promotes wrongly does so for many mixtures, and no usual dtype shows it."""
+        if self.symptom != "wrong-dtype" or self.error or not self.blame:
+            return []
+        needs = (need for need in self.needs if need not in NUMPY)
+        return [_digest(self.system, self.symptom, *self.blame, "/", *self.ops, "/any dtype/", *needs)]
 
     @property
     def id(self) -> str:

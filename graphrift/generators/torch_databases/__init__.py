@@ -1,6 +1,6 @@
 """Operators and modules from PyTorch's own test databases, varied in the ways that its CI does not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.generators.builder import Target
@@ -48,6 +48,7 @@ def drawn(
     *,
     modules: bool,
     training: bool = False,
+    counts: Sequence[int] = (1, 2, 2, 3, 3, 4),
     favour: Callable[[Entry], float] = lambda entry: 1,
     favoured: Mapping[Variation, float] | None = None,
 ) -> EagerCase:
@@ -55,7 +56,7 @@ def drawn(
     entry = some_entry(draw, target, lambda entry: ((entry.family == "module") == modules) * favour(entry))
     offered = [dtype for dtype in entry.dtypes if dtype in dtypes and target.has_dtype(dtype)]
     dtype = draw.weighted(offered, [dtypes[dtype] for dtype in offered])
-    variations = draw.choice((1, 2, 2, 3, 3, 4))
+    variations = draw.choice(counts)
     case = from_entry(draw, target, entry, dtype, variations, training=training, favoured=favoured)
     # A whole Transformer costs as much as fifty other samples.
     require(len(case.operations()) <= target.nodes + LONG or draw.chance(LONG_SHARE), "it is long")
@@ -71,14 +72,18 @@ def operator_sample(draw: Choices, target: Target) -> EagerCase:
 def kernel_sample(draw: Choices, target: Target) -> EagerCase:
     """The operators for which a compiler writes its own loops, once for each dtype and vector width.
 
-    What is fused after one mostly hides its hard results, and a Python number takes another path into it.
+    Their hard values are variation enough, and a neighbour doubles the cost and mostly hides the results.
     """
 
     def favour(entry: Entry) -> float:
-        return (entry.family in ("unary", "binary", "reduction")) * (0.3 if "moves" in traits(entry) else 1)
+        weight = {"unary": 1, "binary": 1, "reduction": 0.7}.get(entry.family, 0)
+        return weight * (0.2 if traits(entry) & {"moves", "casts"} else 1)
 
-    favoured = {operands.python_scalar: 10, layouts.resized: 10, neighbours.consumer: 3}
-    return drawn(draw, target, DTYPE_WEIGHTS, modules=False, favour=favour, favoured=favoured)
+    favoured = {operands.python_scalar: 25, layouts.resized: 15}
+    dtypes = {**DTYPE_WEIGHTS, "float32": 70, "float64": 10}
+    return drawn(
+        draw, target, dtypes, modules=False, counts=(0, 0, 0, 1, 1, 2), favour=favour, favoured=favoured
+    )
 
 
 @generator("strides", weight=4, dialects=("torch",), asks_workers=True)
