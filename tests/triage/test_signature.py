@@ -90,3 +90,11 @@ def test_an_error_without_words_is_told_by_its_statement():
     traceback = 'Traceback:\n  File "fold.py", line 9, in fold\n    assert axis >= 0\nAssertionError\n'
     assert needs_of_error("AssertionError: @ fold.py:fold", traceback) == ("at assert axis >= 0",)
     assert needs_of_error("AssertionError: negative axis @ fold.py:fold", traceback) == ()
+
+
+def test_a_wrong_promotion_is_one_bug_in_every_mixture_and_a_wrong_value_is_not():
+    half = Signature("pytorch", "compile", "wrong-dtype", "", ("rule",), ("lerp",), needs=("float16",))
+    double = replace(half, needs=("float64",))
+    assert half.same_bug(double) and half.id != double.id
+    assert not half.same_bug(replace(double, ops=("normal",)))
+    assert not replace(half, symptom="wrong-value").same_bug(replace(double, symptom="wrong-value"))
