@@ -143,10 +143,8 @@ class _Turn:
         if made.trial is None:
             return CaseResult(None, notes=made.notes)
         if not made.members:
-            case = self._follow_up(
-                made, made.trial, judge(self._workers, made.trial, reply=replies.get(made.trial))
-            )
-            return case._replace(notes=made.notes)
+            verdict = judge(self._workers, made.trial, reply=replies.get(made.trial), hasty=True)
+            return self._follow_up(made, made.trial, verdict)._replace(notes=made.notes)
         parts, deadline = [], self._investigator.deadline
         for trial, verdict, graphs in split(self._workers, made.trial, made.members, deadline):
             if (part := self._follow_up(made, trial, verdict)).postponed:

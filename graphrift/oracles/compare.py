@@ -1,8 +1,10 @@
 """Comparing results with the reference, and excusing what rounding explains."""
 
+import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -25,6 +27,10 @@ TOLERANCES = {
 }
 SPREADS = 4
 SAMPLES = 32
+GLARING, GLANCE = 64, 12
+"""An error this many times its allowance after this many samples. Only a jump could still excuse it."""
+_STEEP = frozenset(("jumps", "casts", "partial", "divides", "ranks", "ties", "variance", "arbitrary"))
+_WHOLE = re.compile(r"(?:const )?(?:u?int|bool)")
 
 
 @dataclass(frozen=True)
@@ -72,8 +78,9 @@ class _Noise:
 class Reference:
     """A case's right answers, with the noise around them sampled only as far as it is needed."""
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, *, hasty: bool = False) -> None:
+        """If `hasty`, sampling ends at a glaring error. That is for the search, and not for confirming."""
+        self.case, self._hasty = case, hasty
         self.expected = case.expected()
         self.agreed: dict[tuple[object, ...], Reference] = {}
         """What is left to compare once a baseline has had its say."""
@@ -158,6 +165,21 @@ class Reference:
             self._noises[feed, standard] = _Noise(self.case.spreads(feed, standard), still)
         return self._noises[feed, standard]
 
+    @cached_property
+    def _is_smooth(self) -> bool:
+        """Whether rounding can change its results only a little."""
+        operations, types = self.case.operations(), self.case.value_types()
+        steep = (each for each in operations if traits_of(each.op) & _STEEP)
+        whole = (
+            _WHOLE.match(types.get(name, "")) for each in steep for name in (*each.inputs, *each.outputs)
+        )
+        return bool(types) and all(whole)
+
+    def _glares(self, expected: Array, error: Array, allowed: Array, wrong: Array) -> bool:
+        """Never between a number and a NaN or an infinity, since an overflow is a jump too."""
+        measurable = np.isfinite(error) | (expected.dtype.kind in "iub")
+        return self._is_smooth and bool((wrong & measurable & (error / GLARING > allowed)).any())
+
     def compare_tensor(
         self, feed: int, tensor: int, actual: Array, samples: int, standard: Standard
     ) -> Comparison:
@@ -197,7 +219,8 @@ class Reference:
             wrong = np.asarray(differs & (error > allowed))
             if not wrong.any():
                 return Comparison(None, int(not np.isinf(allowed).all()), int(differs.sum()))
-            if not noise.draw(samples):
+            glaring = self._hasty and noise.drawn >= GLANCE and self._glares(expected, error, allowed, wrong)
+            if glaring or not noise.draw(samples):
                 message = f"{wrong.sum()} of {wrong.size} elements differ"
                 mismatch = Mismatch(
                     "wrong-value", feed, tensor, message, expected, actual, wrong, allowed, limits

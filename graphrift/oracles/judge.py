@@ -43,9 +43,11 @@ def judge(
     fresh: bool = False,
     samples: int = THOROUGH_SAMPLES,
     reply: Reply | None = None,
+    hasty: bool = False,
 ) -> Verdict:
-    """With `fresh`, the route runs in a new process. With a `reply`, it has run already."""
-    reference = Reference(trial.case)
+    """With `fresh`, the route runs in a new process. With a `reply`, it has run already. A failure that was
+    judged hastily, or with fewer samples, is still to be confirmed."""
+    reference = Reference(trial.case, hasty=hasty or samples < THOROUGH_SAMPLES)
     verdict = observe(workers, trial, reference, fresh=fresh, samples=samples, reply=reply)
     return cross_examine(workers, trial, reference, verdict) if verdict.outcome == "failed" else verdict
 

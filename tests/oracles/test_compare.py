@@ -67,6 +67,20 @@ def test_a_jump_after_rounding_is_excused_only_at_the_edge():
     assert symptom(case, np.float32([1, 2])) == "wrong-value"
 
 
+@pytest.mark.parametrize(
+    ("last", "hasty", "drawn"), [("neg", True, 12), ("neg", False, 99), ("floor", True, 99)]
+)
+def test_a_search_stops_sampling_at_a_glaring_error_that_no_jump_could_explain(
+    monkeypatch, last, hasty, drawn
+):
+    g = builder()
+    case, samples = g.finish(g.apply(last, g.mul(fed(g, [1, 2]), 1.7))), []
+    spreads = type(case).spreads
+    monkeypatch.setattr(type(case), "spreads", lambda *a: (samples.append(s) or s for s in spreads(*a)))
+    assert Reference(case, hasty=hasty).compare([[np.float32([9, 9]), *case.feeds[0].values()]], 99).mismatch
+    assert len(samples) == drawn
+
+
 def test_numbers_that_differ_by_rounding_may_come_out_equal():
     g = builder()
     x = fed(g, [41, 41])
