@@ -196,7 +196,13 @@ def _since(op_type: str, opset: int) -> str:
 def definitions_digest() -> str:
     """Of the source that decides which graph an operator stands for and what counts as refusing it."""
     package = Path(graphrift.__file__).parent
-    patterns = ("ops/*.py", "emit/*.py", "generators/builder.py", "generators/single.py", "campaign/capa*.py")
+    patterns = (
+        "ops/*.py",
+        "emit/**/*.py",
+        "generators/builder.py",
+        "generators/single.py",
+        "campaign/capa*.py",
+    )
     paths = sorted(path for pattern in patterns for path in package.glob(pattern))
     return _digest([sorted(REGISTRY), *(path.read_text(encoding="utf-8") for path in paths)])
 
@@ -210,7 +216,7 @@ def _baseline_path(folder: Path, route: Route) -> Path:
 @cache
 def _route_path(folder: Path, route: Route) -> Path:
     refusals = [stage.refusals for stage in route.stages({})]
-    return _path(folder, "route", route.name, route.versions(), refusals)
+    return _path(folder, "route", route.name, route.versions(), refusals, route.environment.device_kind)
 
 
 def _path(folder: Path, kind: str, *key: object) -> Path:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphrift.campaign.batch import CaseResult
 from graphrift.cases.case import Case
+from graphrift.extensions.devices import placed
 from graphrift.generators.packing import packed
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES, judge, observe, run_stages
@@ -75,7 +76,8 @@ def _apart_upstream(workers: Workers, trial: Trial, members: Sequence[Case]) -> 
     """Each member that raises one step upstream, where that is cheap to see, and the rest; or nothing."""
     if (upstream := BUILT_IN.get(trial.route.builds_on or "")) is None or upstream.cost >= trial.route.cost:
         return []
-    upstream = replace(upstream, environment=trial.route.environment)
+    environment = trial.route.environment
+    upstream = placed(replace(upstream, environment=environment), environment.device)
     options = {name: value for name, value in trial.options.items() if name in upstream.options}
 
     def raises(case: Case) -> bool:

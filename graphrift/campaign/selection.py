@@ -8,6 +8,13 @@ from graphrift.extensions.loading import Extensions, all_routes, pass_routes, pl
 from graphrift.routes.route import Route
 
 
+def require_device(routes: Sequence[Route], extensions: Extensions) -> None:
+    """Raises `UsageError` if a GPU was asked for, and none of the routes can use it."""
+    if extensions.device and all(route.missing() for route in routes):
+        for route in sorted(routes, key=lambda route: (not route.placement, not route.versions()))[:1]:
+            raise UsageError(f"the route {route.name} {route.missing()}")
+
+
 def choose_routes(
     names: Sequence[str], extensions: Extensions, unfit: Callable[[Route], str | None] = lambda route: None
 ) -> tuple[list[Route], dict[str, str]]:
@@ -33,6 +40,7 @@ def choose_routes(
     skipped = {route.name: reason for route in fitting if (reason := route.missing())}
     chosen = [route for route in fitting if route.name not in skipped]
     if not chosen:
+        require_device(fitting, extensions)
         hint = next((f"; {name} {reason}" for name, reason in skipped.items()), "")
         raise HarnessError(f"nothing was tested, since no route that takes these cases is installed{hint}")
     return chosen, skipped

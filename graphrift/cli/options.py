@@ -75,6 +75,12 @@ target_options = _together(
         help="Also compare the special values that a project does not promise.",
     ),
     python_option,
+    click.option(
+        "--device",
+        default="cpu",
+        metavar="DEVICE",
+        help="For torch and JAX: cpu (the default), cuda or cuda:N. This has not yet run on a GPU.",
+    ),
 )
 
 route_options = _together(

@@ -38,6 +38,7 @@ def replay(folders: Sequence[Path], run_scripts: bool, **shared: Any) -> int:
     that holds the finding. Exit status: 1 if any still fails, 3 if none could be run, otherwise 0. With
     --against, only a finding that is right there and fails here gives 1.
     """
+    from graphrift.campaign.selection import require_device
     from graphrift.campaign.unfinished import finish
     from graphrift.cli.session import Session
     from graphrift.extensions.loading import all_routes
@@ -58,6 +59,8 @@ def replay(folders: Sequence[Path], run_scripts: bool, **shared: Any) -> int:
     findings = {folder: read_finding(folder) for folder in finding_folders(folders)}
     if not findings:
         raise HarnessError(f"nothing was replayed: there is no finding in {', '.join(map(str, folders))}")
+    names = {finding.repro_route or finding.route for finding in findings.values()}
+    require_device([route for name, route in routes.items() if name in names], here)
     stores: dict[Path | None, Store] = {session.out: Store.create(session.out)} if session.out else {}
     for root in () if session.out else set(filter(None, map(run_of, findings))):
         try:

@@ -15,6 +15,7 @@ from graphrift.campaign.ledger import Ledger
 from graphrift.campaign.selection import choose_routes
 from graphrift.errors import HarnessError, UsageError
 from graphrift.extensions.command import Command
+from graphrift.extensions.devices import read_device
 from graphrift.extensions.loading import Extensions, UserFile
 from graphrift.extensions.torch_backend import read_backend
 from graphrift.loaders.profile_file import ProfileFile
@@ -25,6 +26,9 @@ from graphrift.routes.profile import BadClaim
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Limits
 from graphrift.triage.known import Known, load_known
+
+JOBS_ON_A_GPU = 4
+"""By default. A job has up to three workers there, and each holds about half a GiB of its memory."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Session:
     strict_values: bool = False
     python: str | None = None
     against: str | None = None
+    device: str = "cpu"
     known: Path | None = None
     no_known: bool = False
     jobs: int | None = None
@@ -65,6 +70,7 @@ class Session:
             commands=tuple(map(Command.read, self.commands)),
             profile=self._profile_file.profile if self._profile_file else None,
             strict_values=self.strict_values,
+            device=read_device(self.device),
         )
 
     @property
@@ -78,6 +84,7 @@ class Session:
             for flag, value in {"--python": self.python, "--against": self.against}.items()
             if value
         }
+        given["--device"] = [device] if (device := self.extensions.device) else []
         words = (f"{flag} {shlex.quote(value)} " for flag, values in given.items() for value in values)
         return "".join(words) + "--strict-values " * self.strict_values
 
@@ -124,13 +131,16 @@ class Session:
             ledger = campaign.open(terminal)
             for name, reason in campaign.skipped.items():
                 terminal.say(f"skipping {name}, which {reason}", "dim")
-            terminal.say(f"{campaign.command}: {', '.join(ledger.run.routes)}; seed {campaign.seed}")
+            device = campaign.extensions.device
+            jobs = self.jobs or (min(default_jobs(), JOBS_ON_A_GPU) if device else default_jobs())
+            where = f" on {device}" * bool(device)
+            terminal.say(f"{campaign.command}: {', '.join(ledger.run.routes)}{where}; seed {campaign.seed}")
             planned = schedule(ledger)
             conduct(
                 campaign,
                 ledger,
                 planned,
-                crew or ProcessCrew(self.jobs or default_jobs(), self.limits),
+                crew or ProcessCrew(jobs, self.limits),
                 terminal,
             )
             for route in campaign.routes:

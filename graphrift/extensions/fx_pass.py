@@ -13,6 +13,7 @@ from graphrift.extensions.user_file import UserFile
 from graphrift.routes.pytorch import BASELINE, RESET, call
 from graphrift.routes.route import Route
 from graphrift.routes.stages import stage
+from graphrift.routes.torch_devices import ON_EAGER_KERNELS
 from graphrift.routes.torch_fx import constants_kept, trace
 
 if TYPE_CHECKING:
@@ -64,5 +65,6 @@ def fx_pass_route(file: UserFile) -> Route:
         builds_on="fx",
         obstacle=partial(function_obstacle, file),
         external=True,
+        placement=ON_EAGER_KERNELS,
         measured=measured(file, "traced", RESET, trace()),
     )

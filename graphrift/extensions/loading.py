@@ -9,6 +9,7 @@ from types import ModuleType
 
 from graphrift.errors import UsageError
 from graphrift.extensions.command import Command, command_route
+from graphrift.extensions.devices import placed
 from graphrift.extensions.fx_pass import fx_pass_route
 from graphrift.extensions.passes import onnx_pass_route, user_routes
 from graphrift.extensions.torch_backend import backend_route
@@ -35,6 +36,7 @@ class Extensions:
     """For every route of the run."""
     strict_values: bool = False
     against: Environment | None = field(default=None, repr=False)
+    device: str = field(default="", repr=False)
 
 
 @cache
@@ -47,12 +49,12 @@ def all_routes(extensions: Extensions) -> dict[str, Route]:
         routes = {name: _claiming(route, profile) for name, route in routes.items()}
     if extensions.strict_values:
         routes = {name: strictly(route) for name, route in routes.items()}
-    if not extensions.against and extensions.environment == OWN:
-        return routes
-    return {
-        name: replace(route, environment=extensions.environment, against=extensions.against)
-        for name, route in routes.items()
-    }
+    if extensions.against or extensions.environment != OWN:
+        routes = {
+            name: replace(route, environment=extensions.environment, against=extensions.against)
+            for name, route in routes.items()
+        }
+    return {name: placed(route, extensions.device) for name, route in routes.items()}
 
 
 def _claiming(route: Route, profile: Profile) -> Route:

@@ -17,6 +17,7 @@ from graphrift.routes.environment import Environment
 from graphrift.routes.pytorch import BASELINE, RESET
 from graphrift.routes.route import Options, Route, Stage
 from graphrift.routes.stages import stage
+from graphrift.routes.torch_devices import ON_OWN_KERNELS
 
 if TYPE_CHECKING:
     import torch._dynamo
@@ -58,6 +59,7 @@ def backend_route(backend: UserFile | str) -> Route:
         backward=True,
         cost=0.25,
         timeout=180,
+        placement=ON_OWN_KERNELS,
         obstacle=partial(_unregistered, backend)
         if isinstance(backend, str)
         else partial(function_obstacle, backend, arguments=("the graph", "its example inputs")),

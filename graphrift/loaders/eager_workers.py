@@ -10,14 +10,14 @@ from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect, Invalid
 from graphrift.loaders.loading import FileError
 from graphrift.oracles.eager import ANSWERERS, rows
-from graphrift.routes.environment import OWN, Environment
+from graphrift.routes.environment import Environment
 from graphrift.runner.workers import Workers
 
 
 def require_framework(path: Path, dialect: Dialect, environment: Environment) -> None:
     package = ANSWERERS[dialect].package
     if not environment.imports(package):
-        wanted = f'"graphrift[{package}]"' if environment == OWN else package
+        wanted = package if environment.path else f'"graphrift[{package}]"'
         raise FileError(path, f"reading it needs {package}: {environment.pip} install {wanted}")
 
 

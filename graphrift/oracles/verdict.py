@@ -26,7 +26,9 @@ class Trial:
     @cached_property
     def program(self) -> Program:
         """The case's, with the Python that the options put around it. Raises `Invalid` for a bad option."""
-        return rewritten(self.case.program(), self.case.feeds, self.options.get(PYTHON, ()))
+        program = rewritten(self.case.program(), self.case.feeds, self.options.get(PYTHON, ()))
+        placement, device = self.route.placement, self.route.environment.device_kind
+        return placement.program(program, device) if placement and device else program
 
     def with_options(self, **options: Any) -> "Trial":
         return replace(self, options={**self.options, **options})

@@ -1,4 +1,4 @@
-"""The interpreter in which a route's workers run, and what is installed there."""
+"""The interpreter in which a route's workers run, what is installed there, and the device that they see."""
 
 import importlib.metadata
 import importlib.util
@@ -36,6 +36,8 @@ class Environment:
     path: str = ""
     installed: tuple[tuple[str, str], ...] = field(default=(), hash=False, repr=False)
     """Another environment's distributions, and `python`, with their versions."""
+    device: str = ""
+    """`cuda` or `cuda:N`, the only GPU that workers see. Without one they see none."""
 
     @classmethod
     def at(cls, given: str) -> "Environment":
@@ -58,6 +60,11 @@ class Environment:
     @property
     def python(self) -> str:
         return self.path or sys.executable
+
+    @property
+    def device_kind(self) -> str:
+        """What programs and findings call the device."""
+        return self.device.partition(":")[0]
 
     @property
     def pip(self) -> str:

@@ -6,12 +6,15 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from graphrift.emit.jax_source import ON_CPU
+from graphrift.emit.program import Program
 from graphrift.emit.specialize import Variable
 from graphrift.routes.promises import IEEE, promise
-from graphrift.routes.route import OFF, Baseline, Options, Route, Stage, option
+from graphrift.routes.route import OFF, Baseline, Options, Placement, Route, Stage, option
 from graphrift.routes.stages import Feeds, stage
 from graphrift.routes.xla import passes_in
 
@@ -35,6 +38,7 @@ REFUSALS = (
     r"^TypeError: \w+ does not accept dtype",
     r"^NotImplementedError",
     r"^\w*RuntimeError: UNIMPLEMENTED",
+    r"RESOURCE_EXHAUSTED: Out of memory[^\n]*(?:GPU|CUDA)|CUDA_ERROR_OUT_OF_MEMORY",
 )
 HEADLINES = (r"(RET_CHECK failure [^\n]+)",)
 
@@ -113,6 +117,21 @@ def _dumped(options: Options, pattern: str, optional: bool = False) -> tuple[Sta
     return (_dump(run=_compiled(options, Variable("dumping")).code, pattern=pattern, optional=optional),)
 
 
+def _placed(program: Program, device: str) -> Program:
+    settings = {"jax_platforms": device, "jax_default_matmul_precision": "highest"}  # Or products use TF32.
+    lines = "\n".join(f'jax.config.update("{name}", "{value}")' for name, value in settings.items())
+    return replace(program, source=program.source.replace(ON_CPU, lines, 1))
+
+
+@stage("run", "jax")
+def _probe() -> None:
+    jax.config.update("jax_platforms", "cuda")
+    try:
+        jax.numpy.ones(1).block_until_ready()
+    except (RuntimeError, AssertionError) as error:
+        raise LookupError(f"JAX cannot use one: {str(error) or 'it finds no GPU'}") from error
+
+
 PROMISES = {
     "jax": promise(
         f"{IEEE} nan-order",
@@ -142,5 +161,6 @@ ROUTES = (
         timeout=60,
         worker="jax",
         optional=True,
+        placement=Placement(_placed, lambda stages, baseline: stages, _probe(), own_kernels=True),
     ),
 )

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from graphrift.emit import DIALECTS
+from graphrift.emit.program import Program
 from graphrift.ir.types import Dialect
 from graphrift.routes.environment import OWN, Environment
 from graphrift.routes.profile import Profile
@@ -102,6 +103,22 @@ class Measured(NamedTuple):
     """They leave `fired`: the lines that have run in their worker so far."""
 
 
+@dataclass(frozen=True)
+class Placement:
+    """How a route and its baseline get onto a GPU."""
+
+    program: Callable[[Program, str], Program]
+    """For a kind of device, such as `cuda`."""
+    stages: Callable[[tuple[Stage, ...], bool], tuple[Stage, ...]]
+    """The flag tells a baseline's from the route's own."""
+    probe: Stage
+    """It raises, with the reason, if the framework cannot use the device."""
+    own_kernels: bool = False
+    """It makes other code there, so a wrong result is not the bug that looks the same on the CPU."""
+    cpu_options: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Route:
     name: str
@@ -161,6 +178,8 @@ class Route:
     external: bool = False
     """It comes from a user's pass or plugin, and so may get even the simplest graph wrong."""
     measured: Measured | None = None
+    placement: Placement | None = None
+    """Without one it runs only on the CPU."""
     environment: Environment = OWN
     against: Environment | None = None
     """With this, only what is right there is a failure."""
@@ -179,7 +198,7 @@ class Route:
         environment = self.environment
         absent = [package.split("|")[0] for package in self.packages if not environment.versions(package)]
         if absent:
-            wanted = f'"graphrift[{self.extra}]"' if self.extra and environment == OWN else " ".join(absent)
+            wanted = f'"graphrift[{self.extra}]"' if self.extra and not environment.path else " ".join(absent)
             return f"needs {', '.join(absent)}: {environment.pip} install {wanted}"
         if DIALECTS[self.dialect].onnx_model and not OWN.version("onnx"):
             return "needs onnx beside graphrift too, which writes the models with it: pip install onnx"

@@ -15,6 +15,7 @@ from graphrift.routes.inductor_passes import NO_EAGER_KERNEL, WITHOUT_ONEDNN, de
 from graphrift.routes.pytorch import BASELINE, RESET, warm
 from graphrift.routes.route import OFF, Options, Packing, Route, Stage, Stages, option
 from graphrift.routes.stages import stage
+from graphrift.routes.torch_devices import ON_EAGER_KERNELS, ON_OWN_KERNELS
 
 AOT_OPTIONS = {**dynamo.OPTIONS, "backend": ("aot_eager", *("aot_eager_decomp_partition",) * 2)}
 PASS_OPTIONS = {**dynamo.OPTIONS, "freezing": one_in(5)}
@@ -37,6 +38,11 @@ INDUCTOR_OPTIONS = {
     "threads": one_in(8),
     "memory_planning": one_in(12),
 }
+
+# `build` and `threads` vary the C++ backend, and cpp_wrapper would need CUDA's headers too.
+WITH_TRITON = replace(
+    ON_OWN_KERNELS, cpu_options=("build", "threads"), packages=("triton|pytorch-triton|triton-rocm",)
+)
 
 # With fullgraph, a member that Dynamo cannot trace makes the pack split, and sends no neighbour to eager.
 # Loops fuse into one call of the C++ compiler, and what a graph pass gets wrong shows on a cheaper route.
@@ -137,7 +143,7 @@ def _route(
         options,
         switches=_switches(stages, names),
         backward=True,
-        **fields,
+        **{"placement": ON_EAGER_KERNELS, **fields},
     )
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from graphrift.routes.pytorch import BASELINE, RESET, call
 from graphrift.routes.route import Route
 from graphrift.routes.stages import named, stage, switched
+from graphrift.routes.torch_devices import ON_EAGER_KERNELS
 
 if TYPE_CHECKING:
     import torch
@@ -66,5 +67,6 @@ ROUTES = (
         extra="torch",
         switches=lambda options: named(["eliminate_dead_code"]),
         cost=0.01,
+        placement=ON_EAGER_KERNELS,
     ),
 )

@@ -38,7 +38,7 @@ def worker_environment(environment: Environment, scratch: Path) -> dict[str, str
     variables = {
         **NO_THREAD_CACHE,
         **package_environment(),
-        "CUDA_VISIBLE_DEVICES": "",
+        **_device_variables(environment.device),
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "OMP_WAIT_POLICY": "passive",  # An idle thread would spin on a core that another job needs.
         "PYTHONHASHSEED": "0",
@@ -54,6 +54,20 @@ def worker_environment(environment: Environment, scratch: Path) -> dict[str, str
             "PYTHONDONTWRITEBYTECODE": "1",
         }
     return variables
+
+
+def _device_variables(device: str) -> dict[str, str]:
+    """A worker sees one GPU at most, so that programs need not number it."""
+    if not device:
+        return {"CUDA_VISIBLE_DEVICES": ""}
+    index = int(device.partition(":")[2] or 0)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {
+        "CUDA_VISIBLE_DEVICES": str(index) if visible is None else "".join(visible.split(",")[index:][:1]),
+        "NVIDIA_TF32_OVERRIDE": "0",
+        # Otherwise the first JAX worker takes three quarters of the memory that all jobs share.
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
 
 
 def _joined(*folders: str | None) -> str:

@@ -1,5 +1,6 @@
 """Warm, crash-isolated workers, as the process that uses them sees them."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,11 @@ from graphrift.runner.nursery_handle import Nursery, NurseryLost
 from graphrift.runner.worker_handle import Worker
 
 __all__ = ["Interrupted", "Limits", "Workers"]
+
+# CUDA is of no use in a child once its parent has asked it anything, and most of torch's modules may ask.
+_LEAVE_CUDA_ALONE = ("import numpy as np", "import torch", "import jax")
+# After most of these, every later call on the GPU fails in that process.
+_SPOILS_CUDA = re.compile(r"CUDA[ _]error|device-side assert|CUBLAS_|CUDNN_|Triton Error", re.IGNORECASE)
 
 
 class Workers:
@@ -70,7 +76,9 @@ class Workers:
         if self._nursery and self._nursery.busy:
             self._close_own()
         self._nursery = self._nursery or Nursery(self.environment, lambda: self.stopping())
-        self._nursery.load(imports)
+        self._nursery.load(
+            line for line in imports if not self.environment.device or line in _LEAVE_CUDA_ALONE
+        )
         return self._nursery
 
     def retire(self, name: str) -> None:
@@ -118,7 +126,7 @@ class Workers:
                 if not isinstance(outcome := worker.receive(timeout, self.stopping), Reply):
                     break
                 replies.append(outcome)
-                if worn := worker.outgrown or worker.served >= self.limits.cases:
+                if worn := worker.outgrown or worker.served >= self.limits.cases or self._spoils(outcome):
                     break
         except BaseException:
             with suppress(NurseryLost):
@@ -135,6 +143,9 @@ class Workers:
             self._warm[name] = worker
         if name and worker.served > 1 and worker.outgrown:
             self.outgrown[name] += 1
+
+    def _spoils(self, reply: Reply) -> bool:
+        return bool(self.environment.device and reply.failure and _SPOILS_CUDA.search(reply.failure.error))
 
     def _sweep(self) -> None:
         if self._nursery is None or time.monotonic() - self._swept < self.limits.sweep_every:

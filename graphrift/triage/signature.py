@@ -43,6 +43,9 @@ class Signature:
             forks, needs = 0, needs_of_error(error, scrub(verdict.failure.detail) if verdict.failure else "")
         else:
             forks, needs = _count_forks(trial.case), needs_of_trial(trial)
+            placement, device = trial.route.placement, trial.route.environment.device_kind
+            if device and placement and placement.own_kernels:
+                needs = tuple(sorted((*needs, f"device={device}")))
         passes = tuple(sorted(blame))
         return cls(verdict.system, verdict.stage, verdict.symptom, error, passes, ops, forks, needs)
 

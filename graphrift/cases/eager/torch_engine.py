@@ -93,7 +93,7 @@ def write_counts(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any
         written = positions[given["indices"]]
     else:
         written = torch.ops.aten.index.Tensor(positions, list(given["indices"]))
-    return torch.bincount(written.flatten(), minlength=target.numel()).reshape(target.shape).numpy()
+    return torch.bincount(written.flatten(), minlength=target.numel()).reshape(target.shape).numpy(force=True)
 
 
 def is_defined(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

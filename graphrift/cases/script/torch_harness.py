@@ -119,6 +119,8 @@ class TorchWatcher(Watcher):
             return value.numpy(force=True).copy()
 
     def before(self, tensors: Mapping[str, Any]) -> None:
+        if torch.cuda.is_initialized():  # Scripts often turn TF32 on, which is too coarse to compare.
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
         self.generator = torch.get_rng_state()
         for name, tensor in tensors.items():
             if tensor.requires_grad and id(tensor) not in self.hooked:

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphrift.cases.eager import kinds, torch_engine
 from graphrift.cases.eager.engine import leaves
-from graphrift.cases.eager.graph import Node
+from graphrift.cases.eager.graph import Node, map_leaves
 from graphrift.cases.script.shaking import Shaker
 from graphrift.cases.script.torch_harness import TorchWatcher
 from graphrift.numerics.traits import scattering
@@ -53,6 +53,12 @@ class Noisy(TorchWatcher):
         torch.autograd._engine_run_backward = noisy_backward
 
 
+def _beside(originals: Any, given: Any) -> Any:
+    """Each tensor on the device of the one that it stands for."""
+    devices = (getattr(leaf, "device", None) for leaf in leaves(list(originals)))
+    return map_leaves(given, lambda leaf: leaf.to(device) if (device := next(devices)) else leaf)
+
+
 class _Noise(TorchDispatchMode):
     supports_higher_order_operators = True
 
@@ -83,13 +89,17 @@ class _Noise(TorchDispatchMode):
                 counts = torch_engine.write_counts(name, args, kwargs)
                 traits, open_ = scattering(traits, counts is None), [] if counts is None else [counts > 1]
         others: Sequence[Any] = ()
-        state = torch.get_rng_state()
+        generators = [torch.default_generator, *torch.cuda.default_generators]
+        states = [generator.get_state() for generator in generators]
         if "out" not in kwargs:
-            others = self.shaker.shaken(traits, lambda given: op(*given, **kwargs), args, open_)
+            others = self.shaker.shaken(
+                traits, lambda given: op(*_beside(args, given), **kwargs), args, open_
+            )
         # Random numbers are drawn once, and compiled code draws the same.
-        if not torch.equal(state, torch.get_rng_state()):
-            torch.set_rng_state(state)
-            others = ()
+        for generator, state in zip(generators, states):
+            if not torch.equal(state, generator.get_state()):
+                generator.set_state(state)
+                others = ()
         result = op(*args, **kwargs)
         for tensor, array in zip(leaves(result), others):
             if torch.is_tensor(tensor) and array is not None and array.shape == tensor.shape:

@@ -13,6 +13,7 @@ from graphrift.emit.writer import PythonWriter, indented
 from graphrift.ir.graph import Graph
 from graphrift.ir.types import Array, dtype_of
 
+ON_CPU = 'jax.config.update("jax_platforms", "cpu")'
 # Without it JAX narrows float64 and int64.
 _WIDE_TYPES = 'jax.config.update("jax_enable_x64", True)'
 _IMPORTS = {"jnp.": "import jax.numpy as jnp", "lax.": "from jax import lax"}
@@ -27,8 +28,8 @@ class JaxWriter(PythonWriter):
         for node in graph.nodes:
             writer.write(node)
         writer.lines.append(f"return {writer.body_result(graph, list(map(writer.refer, graph.outputs)))}")
-        lines = [_WIDE_TYPES, "", f"def forward({', '.join(graph.inputs)}):", *indented(writer.statements())]
-        source = "\n".join(lines)
+        header = f"def forward({', '.join(graph.inputs)}):"
+        source = "\n".join([ON_CPU, _WIDE_TYPES, "", header, *indented(writer.statements())])
         imports = ("import jax", *(line for prefix, line in _IMPORTS.items() if prefix in source))
         return Program(imports, source, "forward")
 
