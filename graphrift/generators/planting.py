@@ -24,7 +24,7 @@ PATTERN_WEIGHT = 0.04
 def pattern(function: Pattern, /) -> Pattern: ...
 @overload
 def pattern(
-    *, only: Sequence[Dialect], opsets: Container[int] = (), symbolic: float = 0
+    *, only: Sequence[Dialect], opsets: Container[int] = (), symbolic: float = 0, weight: float = ...
 ) -> Callable[[Pattern], Pattern]: ...
 def pattern(
     function: Pattern | None = None,
@@ -33,6 +33,7 @@ def pattern(
     only: Sequence[Dialect] = tuple(DIALECTS),
     opsets: Container[int] = (),
     symbolic: float = 0,
+    weight: float = PATTERN_WEIGHT,
 ) -> Pattern | Callable[[Pattern], Pattern]:
     """Register a graph that some rewrite looks for, as the generator `pattern/NAME`.
 
@@ -44,7 +45,7 @@ def pattern(
         name = f"pattern/{function.__name__.replace('_', '-')}"
         theme = function.__module__.rpartition(".")[2]
 
-        @generator(name, PATTERN_WEIGHT, tuple(only), opsets=opsets, theme=theme)
+        @generator(name, weight, tuple(only), opsets=opsets, theme=theme)
         def planted(draw: Choices, target: Target) -> GraphCase:
             forced = bool(symbolic) and target.symbolic and draw.chance(symbolic)
             return plant(function, draw, target, symbolic=forced or None)

@@ -152,7 +152,7 @@ def _rounded(
     standard: Standard,
     noise: Noise,
 ) -> Array:
-    traits, x = op.traits, _saturated(op.traits, operands, result)
+    traits, x = op.traits, _unflushed(op.traits, operands, _saturated(op.traits, operands, result))
     format_ = format_of(result.float_type, standard.precision)
     if traits & _APPROXIMATING:
         format_ = format_._replace(eps=max(format_.eps, FORMATS["float32"].eps))
@@ -197,6 +197,16 @@ def _saturated(traits: Traits, operands: Sequence[Value], result: Value) -> Arra
         rightly = masks.union([not np.isfinite(y).all() for y in floats], x.shape)
     overflowed = np.isinf(x) if rightly is None else np.isinf(x) & ~rightly
     return np.where(overflowed, np.nan_to_num(x), x)
+
+
+def _unflushed(traits: Traits, operands: Sequence[Value], x: Array) -> Array:
+    """An underflow becomes the smallest number, since a compiler may cancel it, as in log(exp(x))."""
+    vanishes = traits & {"function", "product"} and traits.isdisjoint(("partial", "orders", "accumulates"))
+    if not vanishes or "elementwise" not in traits or x.all():
+        return x
+    rightly = masks.union([~np.isfinite(v.data) | (v.data == 0) for v in operands if v.is_tensor], x.shape)
+    underflowed = x == 0 if rightly is None else (x == 0) & ~rightly
+    return np.where(underflowed, np.nextafter(x, np.copysign(1, x).astype(x.dtype)), x)
 
 
 def after_write(scope: MutableMapping[Any, Value], target: Array, written: Value) -> None:

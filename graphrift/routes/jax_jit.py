@@ -16,6 +16,7 @@ from graphrift.emit.specialize import Variable
 from graphrift.routes.promises import IEEE, promise
 from graphrift.routes.route import OFF, Baseline, Options, Placement, Route, Stage, option
 from graphrift.routes.stages import Feeds, stage
+from graphrift.routes.tracker import Tracker
 from graphrift.routes.xla import passes_in
 
 if TYPE_CHECKING:
@@ -140,6 +141,18 @@ PROMISES = {
     )
 }
 
+_TRACKER = Tracker(
+    "jax-ml/jax",
+    sections=(
+        ("Description", "summary repro expected actual log evidence"),
+        ("System info (python version, jaxlib version, accelerator, etc.)", "environment"),
+    ),
+    chores=("Add what `jax.print_environment_info()` prints.",),
+    name="JAX",
+)
+# JAX's tracker takes XLA's bugs too, when the repro is a JAX program.
+TRACKERS = {"jax": _TRACKER, "xla on jax": _TRACKER}
+
 ROUTES = (
     Route(
         "jax",
@@ -155,6 +168,7 @@ ROUTES = (
         switches=lambda options: _dumped(options, ".*", optional=True),
         catalogue=lambda options: _dumped(options, ".+"),
         second_opinion=INTERPRETER,
+        twin="xla",
         backward=True,
         symbolic=False,
         cost=0.3,

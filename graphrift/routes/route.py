@@ -152,6 +152,8 @@ class Route:
     stands_for: str | None = None
     """A slow route that this one imitates, with some of its options and switches. A failure here is a finding
     only if it shows there too, and the repro is that route's."""
+    twin: str | None = None
+    """A route to the same compiler from another dialect. A failure that shows there too is one finding."""
     backward: bool = False
     """Whether it compiles gradients."""
     opsets: tuple[int, ...] = (18,)

@@ -19,6 +19,7 @@ from graphrift.triage.reduce import Reduction, same_failure
 from graphrift.triage.repeats import Repeats
 from graphrift.triage.signature import Signature, error_of
 from graphrift.triage.stand_ins import confirmed
+from graphrift.triage.twins import on_twin, same_cause
 
 FLAKY_RUNS = 10
 SLOWEST_COMPILE = 2.0
@@ -150,7 +151,21 @@ class Investigator:
         if alike := repeats.lookalikes(mine):
             return repeats.among(mine) or replace(outcome, fixed=tuple(alike))
         dated = self.examples.dated_forms(mine, self.workers, self.routes, self._signature_now)
-        return replace(outcome, also=(*outcome.also, *dated))
+        return self._with_twin(replace(outcome, also=(*outcome.also, *dated)), repeats)
+
+    def _with_twin(self, found: Diagnosis, repeats: Repeats) -> Signature | Diagnosis:
+        """The earlier bug that it is on the route's twin, or with the keys that it has there."""
+        if failing := on_twin(self.workers, self.routes, found):
+            other = self._identify(*failing, repeats)
+            if isinstance(other, Signature) and same_cause(found.signature, other):
+                return other
+            if (
+                isinstance(other, Diagnosis)
+                and other.reduced
+                and same_cause(found.signature, other.signature)
+            ):
+                return replace(found, also=(*found.also, other.signature))
+        return found
 
     def _signature_now(self, trial: Trial, verdict: Verdict) -> Signature | None:
         outcome = replace(self, examples=Examples()).investigate(trial, verdict, ())

@@ -254,3 +254,12 @@ def test_a_baseline_that_loses_one_nan_is_no_witness_of_another():
     agreed = Reference(case).conceding([[np.float32([NAN, 2, 2]), x]], STRICT, LENIENT, 4, 32)
     assert not agreed.compare([[np.float32([2, 2, 2]), x]], standard=STRICT).mismatch
     assert agreed.compare([[np.float32([2, 2, 1]), x]], standard=STRICT).mismatch
+
+
+@pytest.mark.parametrize("extreme", [-1000, 1000])
+def test_a_compiler_may_cancel_an_underflow_as_it_may_an_overflow(extreme):
+    case = hard(lambda g, x: g.log(g.exp(x)), [extreme, 2, -INF])
+    assert accepts(case, [extreme, 2, -INF])
+    assert not accepts(case, [extreme, 3, -INF])
+    assert not accepts(case, [extreme, 2, -1000])
+    assert not accepts(hard(op("exp"), [extreme]), [1e-3])
