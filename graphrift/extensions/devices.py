@@ -49,6 +49,7 @@ def placed(route: Route, device: str) -> Route:
         second_opinion=route.second_opinion and witness(route.second_opinion),
         options={name: values for name, values in route.options.items() if name not in placement.cpu_options},
         obstacle=obstacle,
+        packages=(*route.packages, *filter(route.environment.versions, placement.packages)),
         environment=replace(route.environment, device=device),
         against=route.against and replace(route.against, device=device),
     )

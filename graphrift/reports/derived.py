@@ -7,6 +7,7 @@ import numpy as np
 
 from graphrift.cases.case import Case
 from graphrift.errors import UsageError
+from graphrift.extensions.devices import placed, read_device
 from graphrift.numerics.standard import Standard
 from graphrift.oracles.compare import Mismatch, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES
@@ -43,7 +44,9 @@ def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
     name = finding.repro_route or finding.route
     if name not in BUILT_IN:
         raise UsageError(f"{name} is not a built-in route")
-    trial = read_trial(route := BUILT_IN[name], folder, code=True)
+    trial = read_trial(
+        route := placed(BUILT_IN[name], read_device(finding.device or "cpu")), folder, code=True
+    )
     witnesses = {one.label: one for one in (route.baseline, route.second_opinion) if one}
     verdict = Verdict(
         "disputed" if finding.disputed else "failed",

@@ -257,4 +257,5 @@ def _log(finding: Finding, script: str) -> str:
 
 def _environment(finding: Finding) -> str:
     lines = [f"- {code(f'{name} {version}')}" for name, version in finding.versions.items()]
+    lines += [f"- Device: {code(finding.device)}"] if finding.device else []
     return "\n".join([*lines, *([f"- Platform: {code(finding.platform)}"] if finding.platform else [])])

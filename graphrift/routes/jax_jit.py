@@ -45,10 +45,13 @@ HEADLINES = (r"(RET_CHECK failure [^\n]+)",)
 
 
 @stage("run", "xla", refusals=REFUSALS, headlines=HEADLINES)
-def _op_by_op(model: Callable[..., Any], feeds: Feeds) -> None:
-    """XLA still compiles each primitive, but alone."""
+def _op_by_op(model: Callable[..., Any], feeds: Feeds, *, minimal: bool) -> None:
+    """XLA still compiles each primitive, but alone. `asarray` would be one more."""
     with jax.disable_jit():
-        results = [jax.device_get(model(*map(jax.device_put, feed.values()))) for feed in feeds]
+        if minimal:
+            results = [model(*map(jax.numpy.asarray, feed.values())) for feed in feeds]
+        else:
+            results = [jax.device_get(model(*map(jax.device_put, feed.values()))) for feed in feeds]
 
 
 @stage("run", "stablehlo", refusals=REFUSALS)
@@ -70,20 +73,20 @@ INTERPRETER = Baseline("StableHLO's interpreter", (_interpret(),))
 
 
 @stage("frontend", "jax", refusals=REFUSALS)
-def _lower(model: Callable[..., Any], feeds: Feeds) -> None:
+def _lower(model: Callable[..., Any], feeds: Feeds, *, minimal: bool) -> None:
     """A failure to trace or to lower is JAX's own."""
-    jax.jit(model).lower(*feeds[0].values())
+    if not minimal:
+        jax.jit(model).lower(*feeds[0].values())
 
 
 @stage("compile", "xla", refusals=REFUSALS, headlines=HEADLINES)
 def _run(model: Callable[..., Any], feeds: Feeds, *, options: Any, donate: bool, closure: bool) -> None:
+    """The results are fetched here, since a call returns before it has run."""
     if closure:
-        results = [
-            jax.device_get(
-                jax.jit(partial(model, *map(jax.device_put, feed.values())), compiler_options=options)()
-            )
-            for feed in feeds
-        ]
+        results = []
+        for feed in feeds:
+            closed = partial(model, *map(jax.device_put, feed.values()))
+            results.append(jax.device_get(jax.jit(closed, compiler_options=options)()))
     elif donate:
         function = jax.jit(model, donate_argnums=range(len(feeds[0])), compiler_options=options)
         results = [jax.device_get(function(*map(jax.numpy.array, feed.values()))) for feed in feeds]

@@ -9,6 +9,7 @@ from graphrift.emit.specialize import Variable
 from graphrift.routes import torch_internals
 from graphrift.routes.route import Baseline, Options, Route, Stage, option
 from graphrift.routes.stages import Feeds, changed, stage, switched
+from graphrift.routes.torch_devices import ON_EAGER_KERNELS
 
 if TYPE_CHECKING:
     import torch
@@ -175,6 +176,7 @@ ROUTES = (
         options=OPTIONS,
         passes=lambda options: (*_exported(options), _decomposable()),
         switches=lambda options: (*_exported(options), _decomposable(first=("run_decompositions",))),
+        placement=ON_EAGER_KERNELS,
         cost=0.4,
         timeout=60,
     ),

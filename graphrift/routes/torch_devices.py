@@ -43,9 +43,6 @@ def on_device(array):
     return MOVED[key][1].data
 '''
 
-# These prepare the C++ backend, and trace Inductor's patterns for the CPU.
-_CPU_WARM_UP = re.compile(r"torch_warmup\.load_(passes|cpp_backend)\(")
-
 _FULL = r"^OutOfMemoryError|CUDA out of memory|CUBLAS_STATUS_ALLOC_FAILED"
 # The reference ran on the CPU, whose kernels take more dtypes and arguments. No compiler answers for that.
 _EAGER_LACKS = r"^(?:Runtime|Type|Value|Index)Error: (?!.*(?:CUDA error|INTERNAL ASSERT))"
@@ -114,7 +111,8 @@ def _placed_stage(step: Stage, refusals: tuple[str, ...]) -> Stage:
         step,
         code=_edited(step.code, _to_host),
         definitions=_edited(step.definitions, _to_host),
-        imports=tuple(line for line in step.imports if not _CPU_WARM_UP.search(line)),
+        # Warm-ups only save time, and take the CPU for granted.
+        imports=tuple(line for line in step.imports if "torch_warmup" not in line),
         refusals=(*step.refusals, *refusals),
         **{
             name: _placed_stage(other, refusals) for name, other in others.items() if isinstance(other, Stage)

@@ -116,6 +116,8 @@ class Finding:
     """For a regression, the versions with which the case is right."""
     bar: str = ""
     """For a wrong value in PyTorch, how it does against that project's bar for reports."""
+    device: str = ""
+    """The kind of GPU on which it was found, and on which its repro runs. Empty for the CPU."""
     fill: int | None = None
     """For a failure that depends on what fresh memory holds, the byte under which it shows."""
     strict_values: bool = False
@@ -196,6 +198,7 @@ class Finding:
             graph=graph,
             difference=_difference(verdict.mismatch, names) if verdict.mismatch else {},
             origin={key: scrub(value) if isinstance(value, str) else value for key, value in origin.items()},
+            device=trial.route.environment.device_kind,
             fill=diagnosis.fill,
             bar=diagnosis.bar,
             strict_values=verdict.unpromised,

@@ -41,7 +41,8 @@ def _widened(model: Any, feeds: Feeds) -> None:
 def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     """The diagnosis with one of the keys of `WORDS`, if the bar applies to it."""
     verdict, mismatch = diagnosis.verdict, diagnosis.verdict.mismatch
-    if verdict.system != "pytorch" or verdict.witness != pytorch.BASELINE or mismatch is None:
+    eager = verdict.witness
+    if verdict.system != "pytorch" or not eager or eager.label != pytorch.BASELINE.label or mismatch is None:
         return diagnosis
     expected, actual = mismatch.expected, mismatch.actual
     if mismatch.wrong is None or expected is None or actual is None:
@@ -49,7 +50,7 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     wrong = mismatch.wrong & fails_by_default(actual, expected)
     if not wrong.any():
         return replace(diagnosis, bar="within tolerances")
-    reply = run_stages(workers, diagnosis.trial, (_widened(), *pytorch.BASELINE.stages))
+    reply = run_stages(workers, diagnosis.trial, (_widened(), *eager.stages))
     if reply.failure or (wide := reply.results[mismatch.feed][mismatch.tensor]).shape != actual.shape:
         return replace(diagnosis, bar="no float64")
     return replace(

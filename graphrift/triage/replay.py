@@ -92,6 +92,11 @@ def _result(workers: Workers, trial: Trial, finding: Finding) -> tuple[Result, s
         return "cannot be run", f"the case is now {other.outcome.replace('_', ' ')}: {other.message}"
     if lost := sorted(finding.options.keys() - {OFF, *route.options}):
         return "cannot be run", f"it needs the option {lost[0]}, which {route.name} does not have"
+    if (device := route.environment.device_kind) != finding.device:
+        return (
+            "cannot be run",
+            f"it is right on {device or 'cpu'}, but needs --device {finding.device or 'cpu'}",
+        )
     return "fixed", f"right in all of {attempts} runs" if attempts > 1 else ""
 
 

@@ -26,6 +26,10 @@ from graphrift.routes.route import Stage
 from graphrift.runner.environment import worker_environment
 from graphrift.runner.messages import Task
 from graphrift.runner.workers import Workers
+from graphrift.triage.blame import Blame
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.finding import Finding
+from graphrift.triage.replay import _result
 from graphrift.triage.signature import Signature
 
 CUDA = Extensions(device="cuda")
@@ -136,7 +140,7 @@ def test_the_text_for_cuda():
 
     stages = routes["inductor"].stages({})
     assert not {"build", "threads"} & routes["inductor"].options.keys()
-    assert not any("load_cpp_backend" in line for step in stages for line in step.imports)
+    assert not any("torch_warmup" in line for step in stages for line in step.imports)
     code = "\n".join(f"{step.definitions}\n{step.code}" for step in (*stages, *routes["fx"].baseline.stages))
     assert code.count(".numpy()") == code.count(".cpu().numpy()") > 0
 
@@ -165,3 +169,13 @@ def test_only_a_route_with_kernels_of_its_own_has_other_bugs_there():
         trial = Trial(BUILT_IN[name], writing())
         there = replace(trial, route=all_routes(CUDA)[name])
         assert Signature.of(verdict, trial).same_bug(Signature.of(verdict, there)) == same
+
+
+def test_a_finding_records_its_device_and_is_not_fixed_on_another(workers):
+    verdict = Verdict("failed", symptom="wrong-value", system="pytorch")
+    there = Trial(all_routes(Extensions(device="cuda:1"))["fx"], writing())
+    finding = Finding.of(Diagnosis(there, verdict, Blame((), ""), True, 1.0, 2, 0), "fx", {})
+    assert finding.device == "cuda"
+    here = replace(there, route=BUILT_IN["fx"])
+    assert _result(workers, here, finding) == ("cannot be run", "it is right on cpu, but needs --device cuda")
+    assert _result(workers, here, replace(finding, device=""))[0] == "fixed"

@@ -24,8 +24,8 @@ from graphrift.triage.twins import same_cause
 JAX = BUILT_IN["jax"]
 
 
-def start(values, dtype="float32", dialect="jax"):
-    g = Builder(SeededChoices(0), Target(dialect), symbolic=False, style={})
+def start(values, dtype="float32"):
+    g = Builder(SeededChoices(0), Target("jax"), symbolic=False, style={})
     return g, g.fed(np.array(values, dtype))
 
 
@@ -104,21 +104,21 @@ def test_transformed_graphs_agree_with_the_reference(workers, name, count):
         assert verdict.outcome == "passed", f"{verdict.message}\n{case.program().source}"
 
 
-def short_loop(dialect):
-    """XLA rounds the trip count of this loop down, and so takes two trips for one."""
-    g, x = start([1.0], dialect=dialect)
+def short_loop():
+    """XLA rounds the trip count of this loop down, and so loses its one trip."""
+    g, x = start([1.0])
     body = g.body([g.constant(0, "int64"), x], lambda inner, _, value: [inner.neg(value)])
-    return g.finish(g.apply("loop", x, body=body, stop=3, step=2, spelling=0))
+    return g.finish(g.apply("loop", x, body=body, stop=1, step=2, spelling=0))
 
 
 def test_a_bug_that_xla_shows_too_is_one_finding(workers):
     investigator = Investigator(workers, BUILT_IN, allowance=600)
-    trial = Trial(JAX, short_loop("jax"))
+    trial = Trial(JAX, short_loop())
     if (verdict := judge(workers, trial)).outcome == "passed":
         pytest.skip("this XLA counts the trips rightly")
     found = investigator.investigate(trial, verdict, ())
     assert found.blame.passes == ("simplify-while-loops",)
     (theirs,) = found.also
-    assert theirs.blame == found.blame.passes and found.signature.same_bug(theirs)
+    assert (theirs.system, theirs.blame) == ("xla", found.blame.passes) and found.signature.same_bug(theirs)
     # A pass of another name is no evidence.
     assert not same_cause(found.signature, replace(theirs, blame=("algsimp",)))
