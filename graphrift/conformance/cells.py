@@ -210,6 +210,8 @@ def _usual_opset(operator: str, dtype: str, dialect: Dialect) -> int | None:
 
 def _search(cell: Cell, dialect: Dialect, opset: int) -> GraphCase | None:
     op, feature = REGISTRY[cell.operator], FEATURES[cell.feature]
+    if not op.general:
+        return None
     style: dict[str, Any] = {"opset": opset} if opset != DEFAULT_OPSET else {}
     if cell.feature == "special-values":
         style["non_finite"] = True

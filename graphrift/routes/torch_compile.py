@@ -180,6 +180,7 @@ ROUTES = (
         "inductor_switches",
         builds_on="inductor-passes",
         packing=PACKING,
+        placement=WITH_TRITON,
         least_share=0.15,
         cost=2.0,
         timeout=180,
