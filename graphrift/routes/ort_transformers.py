@@ -119,9 +119,17 @@ def _optimization(options: Options, *patches: Stage) -> tuple[Stage, ...]:
     return choice, *patches, _fuse(model_type=model_type, patched=bool(patches))
 
 
+# These speak of the fusion's own mistake, and not of a bystander, so each is one bug for each fusion.
+_CAUSES = (
+    r"does not exist in the graph|is not (?:a graph input|output of any previous node)|Type Error: Type(?= ')",
+    r"running \w*(?:Attention|Embedding|LayerNormalization|Gelu) node[^\n]*",
+)
+
 # ONNX's checker is not asked, since it knows none of the fused operators. The optimizer serves GPUs too, so
 # it does not answer for a kernel that only the CPU lacks.
-_RUN = tuple(replace(step, refusals=(r"NOT_IMPLEMENTED",)) for step in ort.UNOPTIMIZED)
+_RUN = tuple(
+    replace(step, refusals=(r"NOT_IMPLEMENTED",), cause="|".join(_CAUSES)) for step in ort.UNOPTIMIZED
+)
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:
