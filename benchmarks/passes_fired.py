@@ -15,6 +15,9 @@ from pathlib import Path
 GOALS = {"onnxoptimizer": 0.8, "ort": 0.6}
 
 _GPU = "it rewrites only nodes that are placed on a GPU provider"
+_GPU_FUSIONS = """FusionBiasAdd FusionBiasSplitGelu FusionGroupNorm FusionInsertTranspose FusionNhwcConv
+    FusionSkipGroupNorm FusionQOrderedAttention FusionQOrderedGelu FusionQOrderedLayerNormalization
+    FusionQOrderedMatMul"""
 _BLAMED = "a finding blames it, but only cases that pass are traced"
 _OPT_IN = "it is not a default pass"
 
@@ -22,6 +25,7 @@ _OPT_IN = "it is not a default pass"
 EXCLUDED = {
     "ort": {
         "BiasDropoutFusion": _GPU,
+        "BiasSoftmaxFusion": _GPU,
         "GroupQueryAttentionFusion": _GPU,
         "GroupQueryAttentionPreNormFusion": _GPU,
         "MatMulActivationFusion": _GPU,
@@ -30,8 +34,8 @@ EXCLUDED = {
         "WeightBiasQuantization": "it is lossy by design, and the route switches it off",
         "MemcpyTransformer": "it copies between devices",
         "FreeDimensionOverrideTransformer": "a session option triggers it, not a graph",
-        "LabelEncoderFusion": "LabelEncoder is in the ai.onnx.ml domain",
     },
+    "ort-transformers": dict.fromkeys(_GPU_FUSIONS.split(), "its result has no CPU kernel"),
     "onnxoptimizer": dict.fromkeys(
         ("adjust_add", "adjust_slice_and_matmul", "replace_einsum_with_matmul"), _OPT_IN
     ),
@@ -39,8 +43,7 @@ EXCLUDED = {
 
 # Passes that count against the share, and what graphrift lacks to fire them.
 OUT_OF_REACH = {
-    "DynamicQuantizeMatMulFusion": "there is no record for DynamicQuantizeLinear",
-    "MatMulNBitsFusion": "there are no 4-bit weights",
+    "BiasSkipLayerNormFusion": "SkipLayerNormFusion takes the bias first, in every form that is generated",
     "UnsqueezeElimination": "it matches the axes attribute, which opset 13 removed",
     "eliminate_nop_dropout": "it matches the ratio attribute, which opset 12 removed",
     "InlinePass": "generated models have no functions",

@@ -121,7 +121,8 @@ def _optimization(options: Options, *patches: Stage) -> tuple[Stage, ...]:
 
 # These speak of the fusion's own mistake, and not of a bystander, so each is one bug for each fusion.
 _CAUSES = (
-    r"does not exist in the graph|is not (?:a graph input|output of any previous node)|Type Error: Type(?= ')",
+    r"does not exist in the graph|is not (?:a graph input|output of any previous node)",
+    r"Type Error: Type(?= ')",
     r"running \w*(?:Attention|Embedding|LayerNormalization|Gelu) node[^\n]*",
 )
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from graphrift.generators.builder import Builder, Target
-from graphrift.generators.near_misses import MUTATIONS, memory, mutated, near_miss, structure
+from graphrift.generators.near_misses import MUTATIONS, memory, mutated, near_miss, shapes, structure
 from graphrift.generators.planting import PATTERNS
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
@@ -90,3 +90,12 @@ def test_exported_style_names_nodes_and_stores_raw_bytes():
     assert [node.name for node in graph.node] == ["node0"]
     assert len(graph.initializer[0].raw_data) == 8
     assert onnx.numpy_helper.to_array(graph.initializer[0]).tolist() == [1, 2]
+
+
+def test_a_narrowed_input_is_widened_by_a_later_operand():
+    g = Builder(SeededChoices(0), Target("onnx"), symbolic=False, style={})
+    case = g.finish(g.mul(g.tanh(g.input("float32", (1, 4))), [1, 2, 3, 4]))
+    graph = mutated(
+        case, shapes.narrow_to_broadcast, case.graph.nodes[:1], SeededChoices(), Target("onnx")
+    ).graph
+    assert [graph.types[node.outputs[0]].shape for node in graph.nodes] == [(1, 1), (1, 4)]

@@ -8,7 +8,14 @@ import pytest
 
 from graphrift.campaign.canary import canary, every_pass
 from graphrift.generators.builder import Builder, Target
-from graphrift.generators.patterns import activations, classical, normalization, quantization, transformers
+from graphrift.generators.patterns import (
+    activations,
+    classical,
+    convolution,
+    normalization,
+    quantization,
+    transformers,
+)
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge, run_stages
@@ -117,6 +124,7 @@ def test_blame_names_the_step_of_a_live_bug(workers, build, guilty):
     ("route", "build", "setting", "wanted"),
     [
         ("ort", transformers.first_bert, {"opset": 12}, "AttentionFusion EmbedLayerNormFusion"),
+        ("ort", convolution.depthwise_residual, {}, "ConvAddActivationFusion"),
         ("ort", activations.gelu_with_tanh, {}, "FastGeluFusion"),
         ("ort", quantization.dynamically_quantized_matmul, {}, "DynamicQuantizeMatMulFusion"),
         ("ort", quantization.matmul_of_block_quantized_weight, {"opset": 21}, "MatMulNBitsFusion"),

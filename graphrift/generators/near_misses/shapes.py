@@ -39,6 +39,15 @@ def widen_by_broadcasting(spot: Spot) -> None:
 
 
 @mutation(2)
+def narrow_to_broadcast(spot: Spot) -> None:
+    """One axis of one operand cut to a single element. The others keep theirs, and so widen it later on."""
+    name = spot.operand(spot.draft.leaves.__contains__)
+    shape = spot.draft.types[name].shape
+    axis = spot.draw.choice([axis for axis, dim in enumerate(shape) if isinstance(dim, int) and dim > 1])
+    spot.draft.map_leaf(name, lambda array: array.take([0], axis))
+
+
+@mutation(2)
 def equal_sizes(spot: Spot) -> None:
     old, new = spot.size(), spot.size()
     require(old != new, "nothing changes")

@@ -97,6 +97,16 @@ def residual_block(g: Builder) -> Value:
 
 
 @pattern
+def depthwise_residual(g: Builder) -> Value:
+    """activation(conv(x, w, b, a group for each channel) + x), which blocked layouts mostly leave alone."""
+    channels = g.draw.integer(2, 5)
+    x = g.tensor("float32", (g.dim(), channels, g.size(), g.size()))
+    weight, bias = g.weight(x.dtype, (channels, 1, 3, 3)), g.weight(x.dtype, (channels,))
+    y = either(g, "add", g.conv(x, weight, bias, group=channels, pads=[1] * 4), x)
+    return activated(g, y) if g.draw.chance(0.7) else y
+
+
+@pattern
 def padding_before_conv(g: Builder) -> Value:
     """conv(pad(x))"""
     return g.extend("conv", _bordered(g, image(g)))
