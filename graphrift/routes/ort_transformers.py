@@ -126,11 +126,15 @@ _CAUSES = (
     r"running \w*(?:Attention|Embedding|LayerNormalization|Gelu) node[^\n]*",
 )
 
-# ONNX's checker is not asked, since it knows none of the fused operators. The optimizer serves GPUs too, so
-# it does not answer for a kernel that only the CPU lacks.
-_RUN = tuple(
-    replace(step, refusals=(r"NOT_IMPLEMENTED",), cause="|".join(_CAUSES)) for step in ort.UNOPTIMIZED
+_REFUSALS = (
+    # The optimizer serves GPUs too, so it does not answer for a kernel that only the CPU lacks.
+    r"NOT_IMPLEMENTED",
+    # In a transformer, positions and tokens count from zero.
+    r"position_ids value -\d+ |EmbedLayerNormalization node.*input index out of range",
 )
+
+# ONNX's checker is not asked, since it knows none of the fused operators.
+_RUN = tuple(replace(step, refusals=_REFUSALS, cause="|".join(_CAUSES)) for step in ort.UNOPTIMIZED)
 
 
 def _stages(options: Options) -> tuple[Stage, ...]:

@@ -86,6 +86,21 @@ def test_padding_on_the_left_is_no_finding(workers, multi_head):
     assert judge(workers, replace(subject, route=replace(ROUTE, stages=by_default))).outcome == "failed"
 
 
+def test_a_negative_token_is_unsupported(workers):
+    subject = trial(transformers.embeddings_into_encoder_layer, seed=1)
+    (feed,) = subject.case.feeds
+    ids = subject.case.graph.inputs[0]
+    subject = replace(subject, case=subject.case.with_feeds([{**feed, ids: -1 - feed[ids]}]))
+    assert judge(workers, subject).outcome == "unsupported"
+
+
+def test_an_invalid_model_is_known_by_the_runtime_s_words(workers):
+    g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={})
+    y = g.add(g.input("float32", (2,)), 1)
+    verdict = judge(workers, Trial(ROUTE, g.finish(g.cast(y, to="float32"), y)))
+    assert (verdict.symptom, verdict.cause) == ("invalid-output", "does not exist in the graph")
+
+
 def test_a_mask_holds_only_zeros_and_ones():
     g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={})
     with pytest.raises(Invalid):
