@@ -9,7 +9,6 @@ import pytest
 from graphrift.campaign.canary import canary, every_pass
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.patterns import (
-    activations,
     classical,
     convolution,
     normalization,
@@ -140,7 +139,7 @@ def test_blame_names_the_step_of_a_live_bug(workers, build, guilty):
     [
         ("ort", transformers.first_bert, {"opset": 12}, "AttentionFusion EmbedLayerNormFusion"),
         ("ort", convolution.depthwise_residual, {}, "ConvAddActivationFusion"),
-        ("ort", activations.gelu_with_tanh, {}, "FastGeluFusion"),
+        ("ort", transformers.feed_forward, {}, "FastGeluFusion"),
         ("ort", quantization.dynamically_quantized_matmul, {}, "DynamicQuantizeMatMulFusion"),
         ("ort", quantization.matmul_of_block_quantized_weight, {"opset": 21}, "MatMulNBitsFusion"),
         ("ort", classical.labels_encoded_twice, {"opset": 21}, "LabelEncoderFusion"),
@@ -174,6 +173,7 @@ def test_blame_names_the_step_of_a_live_bug(workers, build, guilty):
             {"model_type": "sam2"},
             "FusionLayerNormalizationNCHW",
         ),
+        (ROUTE.name, transformers.feed_forward, {}, "FusionFastGelu FusionBiasGelu"),
         (ROUTE.name, transformers.heads_split_by_sizes, {}, "FusionReshape"),
         (ROUTE.name, transformers.rotary_embedding_of_a_decoder, {}, "FusionRotaryEmbeddings"),
         (ROUTE.name, normalization.layer_norm_from_moments, {}, "FusionLayerNormalizationTF"),

@@ -27,13 +27,13 @@ def _half_of_product(g: Builder, x: Value, gate: Value) -> Value:
     return either(g, "mul", x, either(g, "mul", gate, 0.5))
 
 
-def _erf_gelu(g: Builder, x: Value) -> Value:
+def erf_gelu(g: Builder, x: Value) -> Value:
     root = g.sqrt(g.constant(2, x.dtype)) if g.draw.chance(0.1) else math.sqrt(2)
     inner = g.div(x, root) if g.draw.chance(0.7) else g.mul(x, math.sqrt(0.5))
     return _half_of_product(g, x, either(g, "add", g.erf(inner), 1))
 
 
-def _tanh_gelu(g: Builder, x: Value) -> Value:
+def tanh_gelu(g: Builder, x: Value) -> Value:
     root = math.sqrt(2 / math.pi)
     if g.draw.chance(0.6):
         cube = g.pow(x, 3) if g.draw.chance(0.7) else g.mul(x, g.mul(x, x))
@@ -46,13 +46,13 @@ def _tanh_gelu(g: Builder, x: Value) -> Value:
 @pattern
 def gelu_with_erf(g: Builder) -> Value:
     """0.5 * x * (1 + erf(x / sqrt(2)))"""
-    return _erf_gelu(g, g.tensor())
+    return erf_gelu(g, g.tensor())
 
 
 @pattern
 def gelu_with_tanh(g: Builder) -> Value:
     """0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3)))"""
-    return _tanh_gelu(g, g.tensor())
+    return tanh_gelu(g, g.tensor())
 
 
 @pattern
@@ -61,7 +61,7 @@ def gelu_after_bias(g: Builder) -> Value:
     x = ranked(g, least=2)
     x = biased(g, projected(g, x) if g.draw.chance(0.5) else x)
     way = g.draw.integer(0, 2)
-    return _erf_gelu(g, x) if way == 0 else _tanh_gelu(g, x) if way == 1 else g.extend("gelu", x)
+    return erf_gelu(g, x) if way == 0 else tanh_gelu(g, x) if way == 1 else g.extend("gelu", x)
 
 
 @pattern

@@ -178,17 +178,17 @@ def _in_blocks(g: Builder, shape: Sequence[int], axis: int, block_size: int) -> 
     return g.apply("block_dequantize", *operands, **attrs)
 
 
-@pattern(only=("onnx",), opsets=range(21, 99), symbolic=0.4)
+@pattern(only=("onnx",), opsets=range(21, 99), symbolic=0.6)
 def matmul_of_block_quantized_weight(g: Builder) -> Value:
     """x @ dequantize(w) + bias, with a scale for every 16 or 32 rows of a 4-bit or 8-bit weight."""
     block_size = g.draw.choice((16, 16, 32))
     size = g.draw.choice((block_size, 2 * block_size, block_size + g.size()))
-    x = g.tensor("float32", (*(g.dim() for _ in range(g.draw.choice((2, 2, 1)))), size))
+    x = g.tensor("float32", (g.symbol() if g.symbolic else g.size(), *[g.size()] * g.draw.chance(0.75), size))
     weight = _in_blocks(g, (size, g.draw.integer(2, 4)), 0, block_size)
     if x.rank == 2 and g.draw.chance(0.3):
         return g.gemm(x, weight, g.weight("float32", weight.shape[1:]))
     y = g.matmul(x, weight)
-    return biased(g, y) if g.draw.chance(0.6) else y
+    return biased(g, y) if g.draw.chance(0.8) else y
 
 
 @pattern(only=("onnx",), opsets=range(21, 99))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrift.generators.builder import Builder
+from graphrift.generators.patterns.activations import erf_gelu, tanh_gelu
 from graphrift.generators.patterns.parts import either, twin
 from graphrift.generators.planting import pattern
 from graphrift.ir.types import INDICES, Dim, size_of
@@ -222,6 +223,13 @@ def residual_into_norm(g: Builder) -> Value:
     total = either(g, "add", y, g.input(x.dtype, x.shape[1:]) if g.draw.chance(0.15) else x)
     normal = g.draw.choice((_norm, _rms_norm))(g, total)
     return g.add(_dense(g, normal), total) if g.draw.chance(0.4) else normal
+
+
+@exported
+def feed_forward(g: Builder) -> Value:
+    """dense(gelu(dense(x))), with the GELU spelled out."""
+    y = _dense(g, _hidden(g), g.size(), bias_first=g.draw.chance(0.5))
+    return _dense(g, g.draw.choice((tanh_gelu, tanh_gelu, erf_gelu))(g, y), g.size())
 
 
 @exported
