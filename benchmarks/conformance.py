@@ -1,4 +1,4 @@
-"""What the conformance suite costs, and the summary table of docs/conformance.md.
+"""What the conformance suite costs, and how many cells of each route end in each state.
 
     python benchmarks/conformance.py full      the whole matrix on ort
     python benchmarks/conformance.py quick     the quick tier on every route that is installed

@@ -1,4 +1,4 @@
-"""graphrift's speed, beside NNSmith and beside the compilers' own cost. Prints the table of docs/speed.md.
+"""graphrift's speed, beside NNSmith and beside the compilers' own cost. docs/speed.md has the method.
 
     python benchmarks/speed.py [--row NAME]... [--scale X] [--folder DIR]
 

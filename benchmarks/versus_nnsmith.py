@@ -3,7 +3,7 @@
     python benchmarks/versus_nnsmith.py [--route ort|xla]... [--tool graphrift|nnsmith]... [--seconds N]
 
 Each tool runs its ordinary loop and oracle on one core, on graphs of 10 nodes. Imports and operator probes
-are not charged. Which groups are real bugs is for an audit to say: see docs/comparison.md.
+are not charged. Which groups are real bugs is for an audit to say: see docs/speed.md.
 """
 
 import argparse

@@ -31,7 +31,8 @@ def inspect(file: Path, as_json: bool, number: int | None) -> None:
     """List each node's operator and inputs.
 
     FILE is a model that `check` reads, or a printed FX graph: print_readable(), gm.code, str(graph) or an
-    ExportedProgram, clean or as pasted from a log. It is never executed.
+    ExportedProgram, clean or as pasted from a log. Text is never executed, but loading a .pt2 file or a
+    TensorFlow model can run code.
     """
     from graphrift.reports.printable import escaped
 
