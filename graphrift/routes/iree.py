@@ -77,7 +77,8 @@ def _importable(typed: onnx.ModelProto, feeds: Feeds) -> None:
         )
 
 
-@stage("frontend", "iree", headlines=HEADLINES)
+# The importer's errors go on with the tensor or the node that they are about.
+@stage("frontend", "iree", headlines=(r"^(OnnxImportError: [^\n:]+)",))
 def _from_onnx(typed: onnx.ModelProto, feeds: Feeds) -> None:
     "As iree-import-onnx does."
     info = onnx_importer.ModelInfo(typed)
