@@ -106,7 +106,11 @@ def _write_back(MOVED: dict[Any, tuple[Any, Any]]) -> None:
 
 
 def _placed_stage(step: Stage, refusals: tuple[str, ...]) -> Stage:
-    others = {one.name: getattr(step, one.name) for one in fields(step)}
+    others: dict[str, Any] = {
+        one.name: _placed_stage(other, refusals)
+        for one in fields(step)
+        if isinstance(other := getattr(step, one.name), Stage)
+    }
     return replace(
         step,
         code=_edited(step.code, _to_host),
@@ -114,9 +118,7 @@ def _placed_stage(step: Stage, refusals: tuple[str, ...]) -> Stage:
         # Warm-ups only save time, and take the CPU for granted.
         imports=tuple(line for line in step.imports if "torch_warmup" not in line),
         refusals=(*step.refusals, *refusals),
-        **{
-            name: _placed_stage(other, refusals) for name, other in others.items() if isinstance(other, Stage)
-        },
+        **others,
     )
 
 
