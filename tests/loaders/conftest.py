@@ -1,6 +1,7 @@
 import onnx
 import pytest
 
+from graphrift.campaign import job
 from graphrift.campaign.crew import InlineCrew
 from graphrift.cli import main, session
 from graphrift.loaders import onnx_loader
@@ -44,6 +45,9 @@ def load(workers):
 def check_files(workers, monkeypatch, tmp_path):
     """Runs `check` on the warm workers. Returns its status and the folders of its findings."""
     monkeypatch.setattr(session, "ProcessCrew", lambda jobs, limits: InlineCrew(workers))
+    # Each try of a script in a new interpreter costs all of a framework's imports.
+    monkeypatch.setattr(job, "minimal_script", lambda *arguments: None)
+    monkeypatch.setattr(job, "fails_alone", lambda *arguments: True)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit_:

@@ -1,13 +1,12 @@
 """Python files as cases. A planted backend stands in for Inductor, whose compiles cost seconds each."""
 
 import json
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
 from graphrift.cases.stored import load_case
+from graphrift.emit.program import Program
 from graphrift.errors import UsageError
 from graphrift.extensions.loading import Extensions, all_routes
 from graphrift.extensions.user_file import UserFile
@@ -18,6 +17,8 @@ from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN
+from graphrift.routes.route import Stage
+from graphrift.runner.messages import Task
 from graphrift.triage.replay import replay
 
 BACKENDS = """
@@ -154,8 +155,9 @@ def test_a_fault_in_the_python_is_a_reduced_script_that_runs_only_when_allowed(
     assert replay(workers, routes, folder, code=True).result == "still fails"
     with pytest.raises(UsageError, match="--run-scripts"):
         load_case("script", {path.name: path.read_bytes() for path in folder.iterdir()})
-    done = subprocess.run([sys.executable, folder / "repro.py"], capture_output=True, text=True)
-    assert "Arrays are not equal" in done.stderr
+    alone = Stage("run", "", f"runpy.run_path({str(folder / 'repro.py')!r})", ("import runpy",))
+    failure = workers.run("repro", Task(Program((), "", "None"), [alone], ()), 120, fresh=True).failure
+    assert "Arrays are not equal" in failure.error
 
 
 @pytest.mark.parametrize(

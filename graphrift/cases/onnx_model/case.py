@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +25,7 @@ from graphrift.emit.program import Program
 from graphrift.emit.weights import by_file
 from graphrift.ir.types import Array, Dialect, Invalid, is_float, require
 from graphrift.numerics.noise import Noise
-from graphrift.numerics.spread import Row, Spread, between, folded, sampled
+from graphrift.numerics.spread import PLENTY, WORK, Row, Spread, between, folded, sampled
 from graphrift.numerics.standard import LENIENT, STRICT, Standard
 from graphrift.numerics.values import Value
 from graphrift.reduction import removal
@@ -200,8 +200,17 @@ class OnnxCase:
             )
             return [values[name].result() for name in names]
 
-        for spread in sampled(ours, row, self.trace.work // len(self.feeds), self.trace.jumps):
+        work = self.trace.work // len(self.feeds)
+        samples: Iterable[Spread] = sampled(ours, row, work, self.trace.jumps)
+        if work * PLENTY > WORK:
+            samples = self._dear[feed, standard] = self._dear.get((feed, standard)) or list(samples)
+        for spread in samples:
             yield [*(gap if fits else np.zeros(()) for gap, fits in zip(spread, fitting)), *still]
+
+    @cached_property
+    def _dear(self) -> dict[tuple[int, Standard], list[Spread]]:
+        """The spreads that took long, since each judgement of the case asks for them again."""
+        return {}
 
     def _given(self, feed: int) -> Mapping[str, Value]:
         return {name: self.trace.values[feed][name] for name in (*self.parts.constants, *self.feeds[feed])}

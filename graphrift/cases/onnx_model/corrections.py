@@ -51,6 +51,13 @@ def _erf(operands: Sequence[Any], attrs: Attributes, opset: int) -> Array:
     return np.fromiter(map(math.erf, x.astype(np.float64).ravel().tolist()), np.float64).reshape(x.shape)
 
 
+def _matmul_integer(operands: Sequence[Any], attrs: Attributes, opset: int) -> Array:
+    """NumPy has a fast product only for floats. In float64 every such sum is exact."""
+    a, b, a_zero, b_zero = (0 if x is None else x.astype(np.float64) for x in (*operands, None, None)[:4])
+    a_zero = np.reshape(a_zero, (-1, 1)) if np.ndim(a_zero) == 1 < np.ndim(a) else a_zero  # One for each row.
+    return np.asarray(np.matmul(a - a_zero, b - b_zero)).astype(np.int64).astype(np.int32)
+
+
 def _pool(maximum: bool, operands: Sequence[Any], attrs: Attributes, opset: int) -> Array | None:
     if attrs.get("auto_pad", b"NOTSET") != b"NOTSET":
         return None
@@ -81,11 +88,12 @@ def _pool(maximum: bool, operands: Sequence[Any], attrs: Attributes, opset: int)
     return np.asarray(fold(np.add, x, 0, 0) / counts)
 
 
-# For nodes with one output, which has the first operand's type.
+# For nodes with one output, which has the first operand's type unless it is returned as int32.
 CORRECTIONS: dict[str, Correction] = {
     **{op: partial(_flattening, op) for op in ("Softmax", "LogSoftmax", "Hardmax")},
     "BatchNormalization": _batch_normalization,
     "Erf": _erf,
+    "MatMulInteger": _matmul_integer,
     "MaxPool": partial(_pool, True),
     "AveragePool": partial(_pool, False),
 }

@@ -70,7 +70,8 @@ def _corrected(step: Step, operands: Sequence[Any]) -> list[Any] | None:
         return [numpy_helper.to_array(step.attrs["value"])]
     if step.op in CORRECTIONS and len(step.outputs) == 1:
         result = CORRECTIONS[step.op](operands, step.attrs, step.opset)
-        return None if result is None else [result.astype(operands[0].dtype, copy=False)]
+        if result is not None:
+            return [result if result.dtype == np.int32 else result.astype(operands[0].dtype, copy=False)]
     return None
 
 

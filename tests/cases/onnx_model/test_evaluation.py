@@ -175,3 +175,16 @@ def test_endless_loop_is_refused(onnx_case, monkeypatch):
         <body = b (int64 i, bool c, float s) => (bool d, float t) { d = Identity(c)  t = Neg(s) }> }"""
     with pytest.raises(TooLarge, match="nodes; give its loops fewer trips"):
         onnx_case(graph, x=1, go=True).expected()
+
+
+@pytest.mark.parametrize(
+    ("shape", "zero", "product"), [("", 1, [[-32003], [-378]]), ("[2]", [255, 0], [[-253], [-503]])]
+)
+def test_an_integer_product_takes_off_its_zero_points(onnx_case, shape, zero, product):
+    case = onnx_case(
+        f"g (uint8[2,2] a, int8[2,1] b, uint8{shape} z) => (int32[2,1] y) {{ y = MatMulInteger(a, b, z) }}",
+        a=[[255, 2], [4, 1]],
+        b=[[-126], [1]],
+        z=zero,
+    )
+    assert case.expected()[0][0].tolist() == product
