@@ -48,7 +48,7 @@ def prove(workers: Workers, trial: Trial) -> Proof:
     if whole <= sharp or not isinstance(case, Dataflow):
         return Proof(notes)
 
-    errors, skipped = [], 0
+    errors, skipped = list[float](), 0
     for segment in segments(case):
         announce(f"judging segment {len(errors) + skipped + 1} on {route.name}")
         verdict = judge(workers, part := replace(trial, case=segment))

@@ -62,8 +62,8 @@ def answer(
 
 
 def _differ(a: Array, b: Array) -> bool:
-    bits = f"u{min(a.itemsize, 8)}"
-    return a.shape != b.shape or not np.array_equal(*(np.frombuffer(content(x), bits) for x in (a, b)))
+    x, y = (np.frombuffer(content(each), f"u{min(each.itemsize, 8)}") for each in (a, b))
+    return a.shape != b.shape or not np.array_equal(x, y)
 
 
 def _backward_written_out(machine: Machine, feed: Feed) -> Graph:
