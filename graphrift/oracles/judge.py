@@ -194,7 +194,8 @@ def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Ve
     reply, stages = _run_baseline(workers, trial, reference, route.baseline), route.baseline.stages
     agreed = _agreed(workers, trial, reference, reply)
     baseline = _read(reply, stages, agreed, stages[-1].system, THOROUGH_SAMPLES, route.profile.standard)
-    if baseline.outcome == "passed":
+    # Types and shapes are determined even where no value is.
+    if baseline.outcome == "passed" or (baseline.message == ONLY_TYPES and verdict.symptom != "wrong-value"):
         return replace(verdict, witness=route.baseline)
     if baseline.outcome != "failed":
         return replace(baseline, message=f"{route.baseline.label}: {baseline.message}")

@@ -42,7 +42,7 @@ def test_each_case_has_its_feature(dialect):
     assert len({type_.shape for type_ in made("mul/float32/broadcast", dialect)[2]}) == 2
     assert made("softmax/float32/negative-axis", dialect)[1].attrs["axis"] < 0
     assert made("softmax/float32/defaults-omitted", dialect)[1].attrs == {}
-    assert made("softmax/float32/defaults-written", dialect)[1].attrs == {"axis": -1}
+    assert made("softmax/float32/defaults-written", dialect)[1].attrs == {"axis": -1, "flat": 0}
     assert made("softmax/float32/other-attributes", dialect)[1].attrs["axis"] != -1
 
     case, _, (x,) = made("neg/float32/symbolic", dialect)

@@ -263,3 +263,12 @@ def test_a_compiler_may_cancel_an_underflow_as_it_may_an_overflow(extreme):
     assert not accepts(case, [extreme, 3, -INF])
     assert not accepts(case, [extreme, 2, -1000])
     assert not accepts(hard(op("exp"), [extreme]), [1e-3])
+
+
+def test_a_wrong_type_counts_where_no_value_is_determined(workers, planted):
+    g = Builder(SeededChoices(0), Target("onnx"), symbolic=False, style={})
+    x = g.input("float32", (2,))
+    case = g.finish(g.cast(g.mul(x, x), to="int32"))
+    case = case.with_feeds([dict.fromkeys(case.feeds[0], np.float32([1e9, 1e10]))])
+    assert judge(workers, Trial(planted["planted-none"], case)).outcome == "inconclusive"
+    assert judge(workers, Trial(planted["planted-dtype"], case)).symptom == "wrong-dtype"
