@@ -30,7 +30,7 @@ def whole_files(folder: Path) -> dict[str, bytes]:
     finding, files = read_finding(folder), read_files(folder)
     if SCRIPT not in files:
         try:
-            files |= repro_files(_diagnosis(finding, folder), finding)
+            files |= repro_files(diagnosis_of(finding, folder), finding)
         except Exception as error:  # Each kind of case is damaged, or lacks its framework, in its own ways.
             raise UsageError(f"cannot make a {SCRIPT} for {folder}: {error}") from error
     if DRAFT not in files:
@@ -40,7 +40,7 @@ def whole_files(folder: Path) -> dict[str, bytes]:
     return files
 
 
-def _diagnosis(finding: Finding, folder: Path) -> Diagnosis:
+def diagnosis_of(finding: Finding, folder: Path) -> Diagnosis:
     name = finding.repro_route or finding.route
     if name not in BUILT_IN:
         raise UsageError(f"{name} is not a built-in route")

@@ -95,10 +95,17 @@ def _answers(finding: Finding, repro: str) -> dict[str, str]:
 def _title(finding: Finding, tracker: Tracker) -> str:
     """A title is plain text on GitHub, but this line is Markdown for as long as it is in the draft."""
     is_told = finding.tag != finding.system
-    title = tracker.prefix + f"[{prose(finding.tag)}] " * is_told + prose(finding.claim)
+    title = tracker.prefix + f"[{prose(finding.tag)}] " * is_told + claim(finding)
     if not finding.message or not (finding.error or finding.symptom == "crash"):
         return title
     return f"{title}: {code(gist(scrub(finding.words), 90))}"
+
+
+def claim(finding: Finding) -> str:
+    """The title without its tag, as Markdown. An expression is set as code as a whole."""
+    names = [one_line(name) for name in finding.subject.split(" → ")]
+    subject = " → ".join(name if prose(name) == name else code(name) for name in names)
+    return f"{subject} {prose(one_line(finding.predicate))}"
 
 
 def gist(message: str, most: int) -> str:
@@ -150,10 +157,13 @@ def _summary(finding: Finding) -> str:
     if finding.nearby:
         text += f" It is right {_listed(list(map(prose, finding.nearby)), 'or')}."
     if finding.backends:
+        labels = {one.name: one.label for one in tracker.backends}
         outcomes = [
-            f"{code(f'backend={name!r}')} {prose(outcome)}" for name, outcome in finding.backends.items()
+            f"{labels.get(name) or code(f'backend={name!r}')} {prose(outcome)}"
+            for name, outcome in finding.backends.items()
         ]
-        text += f" {_listed(outcomes, 'and')}."
+        told = _listed(outcomes, "and")
+        text += f" {told[0].upper()}{told[1:]}."
     if finding.trigger is None and (own := _own_settings(finding)):
         text += (
             f" The script runs it {_listed(own, 'and')}, which is not the default. The default was not tried."

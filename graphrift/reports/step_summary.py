@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from graphrift.oracles.verdict import OUTCOMES
-from graphrift.reports.markdown import code, link, one_line, prose, table, written
+from graphrift.reports.issue import claim
+from graphrift.reports.markdown import code, link, prose, table, written
 from graphrift.reports.overview import STATUSES, Item, Overview
 
 MOST_ROWS = 50
@@ -46,7 +47,7 @@ def _row(item: Item) -> list[str]:
         last = f"{written(item.entry.reason)} {link(item.entry.upstream)}".strip() if item.entry else ""
     else:
         last = code(finding.origin.get("command") or f"graphrift replay {item.place}")
-    title = f"[{prose(finding.tag)}] {prose(one_line(finding.claim))}"
+    title = f"[{prose(finding.tag)}] {claim(finding)}"
     if seen := item.catalogue:
         title += f". **In the catalogue:** {written(seen.get('reason', ''))} {link(seen.get('upstream', ''))}"
     return [finding.priority, title.strip(), code(finding.id), f"{finding.hits:,}", last]

@@ -14,10 +14,11 @@ from graphrift.routes.pytorch import (
     MISSING_KERNEL,
     NOT_CAPTURED,
     RESET,
+    call,
     numpy_dtypes,
     warm,
 )
-from graphrift.routes.route import Options, Route, Stage, option
+from graphrift.routes.route import OFF, Options, Route, Stage, option
 from graphrift.routes.stages import Feeds, named, stage, switched
 
 if TYPE_CHECKING:
@@ -92,6 +93,11 @@ def _write_inputs(eager: torch.nn.Module, arguments: Callable[..., Any], feeds: 
         eager(*arguments(feed))
 
 
+@stage("run", "pytorch")
+def _untranslated(program: torch.onnx.ONNXProgram) -> None:
+    module = program.exported_program.module()
+
+
 def _stages(options: Options) -> tuple[Stage, ...]:
     converted = (
         RESET,
@@ -101,6 +107,8 @@ def _stages(options: Options) -> tuple[Stage, ...]:
         _convert(opset=option(options, OPTIONS, "opset")),
         _expressible(),
     )
+    if "translation" in options.get(OFF, ()):  # Blame is not offered this, since it names no pass.
+        return *converted, _untranslated(), call("module")
     # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
     check = ort.checked("pytorch", "frontend", cause="has unsupported type")
     session, off = ort.BASELINE.stages[0], switched(options)

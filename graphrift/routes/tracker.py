@@ -19,6 +19,10 @@ class Backend(NamedTuple):
     """Of the title, if this is the first that fails."""
     route: str
     options: Options
+    label: str = ""
+    """For a draft, if it is not an argument `backend`."""
+    elsewhere: str = ""
+    """The key of the tracker that answers for the failure, if this is right."""
 
 
 @dataclass(frozen=True)

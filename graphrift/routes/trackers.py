@@ -92,6 +92,18 @@ _COMPILE = replace(
     ),
 )
 
+# The exporter decomposes a program and promotes its types. ONNX Script then translates each operator.
+_UNTRANSLATED = (
+    Backend(
+        "untranslated",
+        "",
+        "torch-onnx",
+        {OFF: ["translation"]},
+        "the exporter's program before its translation to ONNX",
+        elsewhere="onnxscript's torch_lib",
+    ),
+)
+
 TRACKERS = {
     "onnx": Tracker(
         "onnx/onnx",
@@ -125,6 +137,7 @@ TRACKERS = {
         "microsoft/onnxscript",
         name="torch.onnx.export",
         tag="torchlib",
+        backends=_UNTRANSLATED,
         raised_in=r"onnxscript/function_libs/torch_lib/",
     ),
     "onnxslim": Tracker("inisis/OnnxSlim", "[BUG] ", _EXPECTED_FIRST, name="OnnxSlim"),
@@ -143,11 +156,8 @@ TRACKERS = {
         name="torch.onnx.export",
         tag="ONNX export",
         wording={"optimize": "when the model is optimized"},
-        chores=(
-            "Ask for the label `module: onnx`. If the exported graph shows that one operator is translated "
-            "wrongly, the fix belongs in torch_lib: file it at https://github.com/microsoft/onnxscript/issues.",
-            *_PYTORCH.chores,
-        ),
+        chores=("Ask for the label `module: onnx`.", *_PYTORCH.chores),
+        backends=_UNTRANSLATED,
     ),
     "tensorflow": _TENSORFLOW,
     # The scripts reach XLA through TensorFlow's API.

@@ -65,7 +65,7 @@ def _append(findings: Mapping[Path, Finding], path: Path, reason: str, upstream:
             continue
         repro = _free_folder(path, finding, known)
         finding = replace(finding, id=repro.name, known=True, shares={})
-        text += _entry(finding, reason, upstream, repro).replace("\n", newline)
+        text += entry_text(finding, reason, upstream, repro).replace("\n", newline)
         known = parse_known(text, path)
         copies[path.parent / repro] = read_files(folder) | {RECORD: json_bytes(finding.to_json())}
         results.append(Accepted(finding, known[-1], added=True))
@@ -115,7 +115,7 @@ def _replace(path: Path, content: bytes) -> None:
         staged.unlink(missing_ok=True)
 
 
-def _entry(finding: Finding, reason: str, upstream: str, repro: Path) -> str:
+def entry_text(finding: Finding, reason: str, upstream: str, repro: Path) -> str:
     signature = finding.signature
     values: dict[str, int | str | Sequence[str] | Mapping[str, str]] = {
         "id": finding.id,

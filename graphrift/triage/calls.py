@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 from graphrift.cases.case import Case, Operation
@@ -42,12 +42,16 @@ def calls_of(case: Case) -> list[str]:
     source = case.program().source
     if DIALECTS[case.dialect].onnx_model:
         return [_onnx_name(operation, source) for operation in operations]
-    statements = [
-        each
-        for each in ast.walk(ast.parse(source))
-        if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)
-    ]
-    return [_python_name(operation, statements) for operation in operations]
+    values = {
+        name.id: statement.value
+        for statement in ast.walk(ast.parse(source))
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+        for name in ast.walk(target)
+        if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)
+    }
+    of_the_graph = {name for operation in operations for name in (*operation.inputs, *operation.outputs)}
+    return [_python_name(operation, values, of_the_graph) for operation in operations]
 
 
 def _onnx_name(operation: Operation, source: str) -> str:
@@ -59,22 +63,16 @@ def _onnx_name(operation: Operation, source: str) -> str:
     return operation.op.title().replace("_", "") if operation.op.islower() else operation.op
 
 
-def _python_name(operation: Operation, statements: list[ast.Assign | ast.AugAssign | ast.Expr]) -> str:
-    """A spelling may take several calls, of which the one most like the operator stands for it."""
+def _python_name(operation: Operation, values: Mapping[str, ast.expr], of_the_graph: set[str]) -> str:
+    """A spelling may take several calls and statements. The call most like the operator stands for it."""
     if operation.op == "gradient":
         return "backward"
-    for statement in statements:
-        targets = getattr(statement, "targets", ())
-        stored = {
-            x.id
-            for target in targets
-            for x in ast.walk(target)
-            if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)
-        }
-        if stored.intersection(operation.outputs):
-            names = list(_names(statement.value, operation))
-            return max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
-    return operation.op
+    spelling = [values[name] for name in operation.outputs if name in values]
+    for value in spelling:  # It grows by the temporaries that it reads.
+        read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)} - of_the_graph
+        spelling += [values[name] for name in sorted(read & values.keys()) if values[name] not in spelling]
+    names = [name for value in spelling for name in _names(value, operation)]
+    return max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
 
 
 def _likeness(name: str, op: str) -> float:

@@ -17,6 +17,7 @@ ORDER = (
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")
+_STEERING = ("bool", "int64", "int32")
 _AROUND = {
     **{kind: f"under torch.func.{kind}" for kind in steps.TRANSFORMS},
     **{kind: f"inside a {kind.replace('-', ' ')}" for kind in steps.PYTHON},
@@ -53,8 +54,14 @@ def remaining(
     data = [found[name] for each in operations for name in (*each.inputs[:1], *each.outputs) if name in found]
     fed = [match for name, match in found.items() if name not in computed and not match[1]]
     conditions = {}
-    if dtypes := _unusual_dtypes(data, fed, [found[name] for name in found if name not in computed]):
-        conditions["dtype"] = f"for {' and '.join(dtypes[:2])}"
+    # Conditions are booleans and indices are integers, whatever the bug. As data, they go in and come out.
+    through = {match[2] for match in fed} & {found[name][2] for name in outputs if name in found}
+    leaves = [match for name, match in found.items() if name not in computed]
+    dtypes = dict.fromkeys(match[2] for match in (*data, *leaves))
+    if unusual := [
+        each for each in dtypes if each != "float32" and (each in through or each not in _STEERING)
+    ]:
+        conditions["dtype"] = f"for {' and '.join(unusual[:2])}"
     if values:
         conditions["values"] = " and ".join(
             each if each.startswith("for ") else f"for values {each}" for each in values
@@ -70,19 +77,6 @@ def remaining(
     if len(outputs) > 1 and any(uses.count(name) > 1 for name in computed):
         conditions["second use"] = "when an intermediate result has a second use"
     return conditions
-
-
-def _unusual_dtypes(
-    data: Sequence[re.Match[str]], fed: Sequence[re.Match[str]], leaves: Sequence[re.Match[str]]
-) -> list[str]:
-    """Comparisons give booleans and searches give indices, whatever the bug."""
-    given = {match[2] for match in fed} & {match[2] for match in data}
-    dtypes = [
-        match[2]
-        for match in (*data, *leaves)
-        if match[2] in given or match[2] not in ("bool", "int64", "int32")
-    ]
-    return [dtype for dtype in dict.fromkeys(dtypes) if dtype != "float32"]
 
 
 def option_words(name: str, value: Any, tracker: Tracker) -> str:

@@ -17,10 +17,10 @@ from graphrift.numerics.names import canonical
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.verdict import Verdict
 from graphrift.reduction.hard_values import hard_values
-from graphrift.routes import BUILT_IN, tracker_of
+from graphrift.routes import BUILT_IN, TRACKERS, tracker_of
 from graphrift.routes.tracker import Tracker
 from graphrift.triage.calls import calls_of
-from graphrift.triage.conditions import FAILS, blame_words, joined, ordered, remaining
+from graphrift.triage.conditions import FAILS, RIGHT, blame_words, joined, ordered, remaining
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.priority import (
@@ -258,7 +258,9 @@ class Finding:
 
     @cached_property
     def tracker(self) -> Tracker:
-        return tracker_of(self.system, self.repro_route or self.route, self.detail)
+        own = tracker_of(self.system, self.repro_route or self.route, self.detail)
+        cleared = (one.elsewhere for one in own.backends if self.backends.get(one.name) == RIGHT)
+        return TRACKERS.get(next(filter(None, cleared), ""), own)
 
     @property
     def words(self) -> str:
@@ -306,12 +308,14 @@ class Finding:
     def tag(self) -> str:
         """The part of the project that is at fault."""
         failing = (one.tag for one in self.tracker.backends if self.backends.get(one.name) == FAILS)
-        return next(failing, self.tracker.tag or self.system)
+        return next(filter(None, failing), self.tracker.tag or self.system)
 
     @property
     def named(self) -> list[str]:
         """The operators, in the order in which they run. Of many, only the distinct ones."""
         names = self.calls or self.ops
+        if len(names) > 2:  # A body of control flow is seldom without one.
+            names = [name for name in names if not name.lower().endswith("identity")] or names
         return names if len(names) <= NAMED else list(dict.fromkeys(names))
 
     @property
@@ -322,7 +326,8 @@ class Finding:
         return _DOES.get(self.symptom, self.symptom.replace("-", " ")) + cause
 
     def circumstances(self, brief: bool = False) -> str:
-        guilty = blame_words([name for name in self.blame if name != self.system], self.symptom, self.tracker)
+        said = {self.system, *" ".join(self.conditions.values()).split()}
+        guilty = blame_words([name for name in self.blame if name not in said], self.symptom, self.tracker)
         # Most passes match only on constants, so that is news only where none is blamed.
         told = {
             key: words
@@ -334,16 +339,19 @@ class Finding:
         return joined([*words[:place], *[guilty] * bool(guilty), *words[place:]])
 
     @property
-    def claim(self) -> str:
-        named = self.named if len(self.named) <= NAMED else [*self.named[:2], "…", *self.named[-2:]]
-        subject = " → ".join(named) if named and self.reduced else f"A graph of {self.nodes} nodes"
+    def subject(self) -> str:
         if self.case_kind == "script":
-            subject = f"A script with {', '.join(self.calls[:3])}".removesuffix(" with ")
-        return f"{subject} {self.does} {self.circumstances(brief=True)}".strip()
+            return f"A script with {', '.join(self.calls[:3])}".removesuffix(" with ")
+        named = self.named if len(self.named) <= NAMED else [*self.named[:2], "…", *self.named[-2:]]
+        return " → ".join(named) if named and self.reduced else f"A graph of {self.nodes} nodes"
+
+    @property
+    def predicate(self) -> str:
+        return f"{self.does} {self.circumstances(brief=True)}".strip()
 
     @property
     def title(self) -> str:
-        return f"[{self.tag}] {self.claim}"
+        return f"[{self.tag}] {self.subject} {self.predicate}"
 
     def to_json(self) -> dict[str, Any]:
         return {"format": self.format} | asdict(self)

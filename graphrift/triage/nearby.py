@@ -154,11 +154,16 @@ class _Study:
         self.vary(key, words, lambda search: attempt(search, [cut], None), right)
 
     def case(self, whole: Cut) -> None:
-        def confirm(key: str, change: Pass, right: str | Callable[[Case], str], most: int = 1) -> None:
+        def confirm(key: str, change: Pass, right: str) -> None:
             if key in self.trigger:
-                self.vary(key, self.trigger[key], change, right, most)
+                self.vary(key, self.trigger[key], change, right)
 
-        confirm("dtype", tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
+        first = [
+            whole.leaves[name][0] for node in whole.nodes for name in node.reads[:1] if name in whole.leaves
+        ]
+        unusual = " and ".join(sorted(set(map(dtype_of, first)) - {"float32"}))
+        if words := self.trigger.get("dtype", unusual and f"for {unusual}"):
+            self.vary("dtype", words, tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
         confirm("values", values.ordinary_values, "for ordinary values")
         confirm("empty", tensors.no_empty_axes, "when no tensor is empty")
         confirm("symbolic", tensors.one_static_feed, "with static sizes")

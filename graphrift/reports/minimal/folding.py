@@ -270,6 +270,23 @@ def _repeated(script: Script) -> bool:
     return False
 
 
+def _is_constant(script: Script, value: ast.expr) -> bool:
+    """It is made of literals by libraries, so when it is made does not matter."""
+    calls = [each for each in ast.walk(value) if isinstance(each, ast.Call)]
+    own = {name for statement in script.block for name in bound(statement)}
+    return all(isinstance(call.func, ast.Attribute) for call in calls) and own.isdisjoint(names_in(value))
+
+
+def _calls_first(node: ast.AST, read: ast.AST) -> bool:
+    """Whether a call is made before the name is read."""
+    for child in ast.iter_child_nodes(node):
+        if read in ast.walk(child):
+            return _calls_first(child, read)
+        if not is_pure(child):
+            return True
+    return False
+
+
 def _inlined(script: Script) -> bool:
     """A value that is read once goes where it is read, if that leaves the order of calls as it is."""
     for one in script.variables():
@@ -284,7 +301,8 @@ def _inlined(script: Script) -> bool:
             return True
         is_taken_apart = isinstance(one.value, ast.ListComp | ast.GeneratorExp) and _looks_into(read)
         length = len(ast.unparse(reader)) + len(ast.unparse(one.value)) - len(one.name)
-        is_movable = not between or (is_pure(one.value) and _stays_valid(one))
+        is_next = not between and (_is_constant(script, one.value) or not _calls_first(reader, read.node))
+        is_movable = is_next or (is_pure(one.value) and _stays_valid(one))
         is_changed = isinstance(getattr(read.parent, "ctx", None), ast.Store)
         is_text = isinstance(one.value, ast.Name)
         if is_movable and not is_changed and (length <= LINE or is_taken_apart or is_text):

@@ -1,0 +1,100 @@
+"""A finding's trigger, its priority and its place in the catalogue."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from graphrift.cases.onnx_model import OnnxCase
+from graphrift.oracles.judge import judge
+from graphrift.reports.derived import diagnosis_of
+from graphrift.reports.issue import issue_draft
+from graphrift.routes import BUILT_IN
+from graphrift.triage.catalogue import annotated
+from graphrift.triage.finding import Finding
+from graphrift.triage.nearby import with_nearby
+from graphrift.triage.store import read_finding
+
+KNOWN = Path(__file__).parents[2] / "suites/known"
+
+
+def studied(workers, name, **options):
+    diagnosis = diagnosis_of(read_finding(KNOWN / name), KNOWN / name)
+    trial = diagnosis.trial.with_options(**options)
+    if (verdict := judge(workers, trial)).outcome != "failed":
+        pytest.skip("the installed version has fixed this bug")
+    diagnosis = with_nearby(workers, BUILT_IN, replace(diagnosis, trial=trial, verdict=verdict), 600)
+    return Finding.of(diagnosis, trial.route.name, {})
+
+
+def test_the_title_has_what_matters_and_no_option_that_does_not(workers):
+    finding = studied(workers, "onnxruntime-52cb8b4b", prepacking=False)
+    assert finding.title == "[onnxruntime] Div → Mul is wrong for int64 after DivMulFusion"
+    assert finding.priority == "high"
+    draft = issue_draft(finding, "pass\n")
+    assert "It is right in float32 or with inputs in the place of its constants." in draft
+    assert "Div" in finding.optimized and "Mul" not in finding.optimized and finding.optimized in draft
+
+
+def test_a_sign_that_matters_is_found(workers):
+    assert "with negative values" in studied(workers, "onnxslim-c5633f0c").title
+
+
+def test_an_opt_in_pass_makes_it_low(workers):
+    finding = studied(workers, "onnxscript-07d076fd")
+    assert (finding.priority, finding.nearby[0]) == ("low", "without opt-in passes")
+
+
+@pytest.mark.parametrize(
+    ("changes", "priority"),
+    [
+        ({}, "high"),
+        ({"trigger": {"option python": "inside a closure", "dtype": "for int8"}}, "high"),
+        ({"trigger": {"option dynamic": "with dynamic=True"}}, "normal"),
+        ({"trigger": {"values": "for NaN"}}, "normal"),
+        ({"symptom": "crash"}, "normal"),
+        ({"reduced": False}, "normal"),
+        ({"trigger": {"option freezing": "with freezing"}}, "low"),
+        ({"trigger": {"empty": "with an empty tensor"}}, "low"),
+        ({"strict_values": True}, "low"),
+        ({"symptom": "crash", "message": "this mode is not implemented"}, "low"),
+        (
+            {"symptom": "crash", "trigger": {"empty": "with an empty tensor"}, "against": {"torch": "1"}},
+            "high",
+        ),
+    ],
+)
+def test_priority(changes, priority):
+    finding = read_finding(KNOWN / "pytorch-90579324")
+    assert replace(finding, **{"trigger": {}, **changes}).ranked().priority == priority
+
+
+def test_a_title_names_the_first_backend_that_fails():
+    finding = replace(read_finding(KNOWN / "pytorch-90579324"), trigger=None, backends={})
+    assert finding.title == "[inductor] torch.amax is wrong for int8 when it is vectorized"
+    assert replace(finding, backends={"eager": "is right", "aot_eager": "fails"}).tag == "aot_autograd"
+
+
+def test_an_exporter_s_bug_goes_to_the_part_that_has_it():
+    finding = replace(read_finding(KNOWN / "pytorch-1f3d1640"), backends={"untranslated": "fails"})
+    assert finding.tracker.repository == "pytorch/pytorch"
+    translated = replace(finding, backends={"untranslated": "is right"})
+    raised = replace(finding, detail='  File "onnxscript/function_libs/torch_lib/ops/core.py", line 1\nError')
+    assert translated.tracker.repository == raised.tracker.repository == "microsoft/onnxscript"
+
+
+def test_a_duplicate_in_the_catalogue_is_annotated_with_its_bug():
+    finding = annotated(read_finding(KNOWN / "pytorch-32aad063"))
+    assert finding.catalogue["id"] == "pytorch-0e63d1d9"
+    assert finding.catalogue["upstream"] in issue_draft(finding, "pass\n")
+    assert not annotated(replace(finding, catalogue={}, blame=["another"], aliases=[])).catalogue
+
+
+def test_the_converter_may_refuse_only_an_attribute_that_matters(workers):
+    trial = diagnosis_of(read_finding(KNOWN / "onnx-977e1584"), KNOWN / "onnx-977e1584").trial
+    assert judge(workers, trial).outcome in ("failed", "passed")  # Its dilations are all ones.
+    model = copy.deepcopy(trial.case.model)
+    next(each for each in model.graph.node[0].attribute if each.name == "dilations").ints[0] = 2
+    model.graph.output[0].type.tensor_type.shape.dim[-1].dim_value -= 1
+    assert judge(workers, replace(trial, case=OnnxCase(model, trial.case.feeds))).outcome == "unsupported"
