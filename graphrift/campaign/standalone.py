@@ -17,7 +17,8 @@ from graphrift.reports.minimal import MINIMAL, Candidate, candidates
 from graphrift.routes.route import Stage
 from graphrift.routes.tracker import Tracker
 from graphrift.runner import alone
-from graphrift.runner.messages import Task
+from graphrift.runner.messages import Failure, Task
+from graphrift.runner.programs import in_its_words
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.normalize import normalize
@@ -42,6 +43,8 @@ class Minimal(NamedTuple):
 
 class _Seen(NamedTuple):
     status: int
+    said: str
+    """On standard error."""
     error: str
     log: str
     expected: list[Array]
@@ -68,7 +71,11 @@ def minimal_script(
         for _ in range(0 if candidate.text in tried else 1 if diagnosis.rate == 1 else RUNS):
             seen = _run(workers, diagnosis, {**files, MINIMAL: candidate.text.encode(errors="replace")})
             if seen and seen.status and _is_same(seen, diagnosis, candidate, tracker):
-                return Minimal(candidate.text, scrub(seen.log))
+                # Frameworks chatter as they start, which is of interest only if the traceback says too little.
+                is_told = seen.log and (
+                    failure is None or failure.error.partition("\n")[0][-40:] in seen.log or tracker.marks
+                )
+                return Minimal(candidate.text, scrub(seen.log if is_told else seen.said + seen.log))
         tried.add(candidate.text)
     return None
 
@@ -90,12 +97,12 @@ def _run(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, bytes]) -> 
     reply = workers.run("repro", task, seconds + START_SECONDS, fresh=True)
     if reply.failure or reply.fired is None:
         return None
-    status, error, log, *names = reply.fired
+    status, said, error, log, *names = reply.fired
     sides = (
         [x for name, x in zip(names, reply.results[0]) if name.startswith(side)]
         for side in ("expected", "actual")
     )
-    return _Seen(int(status), error, log, *sides)
+    return _Seen(int(status), said, error, log, *sides)
 
 
 def _is_same(seen: _Seen, diagnosis: Diagnosis, candidate: Candidate, tracker: Tracker) -> bool:
@@ -110,22 +117,28 @@ def _is_same(seen: _Seen, diagnosis: Diagnosis, candidate: Candidate, tracker: T
     assert failure is not None
     if failure.kind != "exception":
         return (
-            "Timeout (" in seen.log
+            "Timeout (" in seen.said
             if failure.kind == "hang"
             else seen.status < 0 or _exits_with(seen, failure.error)
         )
     stage = prepared(trial.program, trial.route.stages(trial.options))[failure.stage or 0]
-    errors = tracker.unmarked(failure.error), seen.error
-    causes = {
-        found and normalize(found[0])
-        for found in (re.search(stage.cause or "(?!)", error) for error in errors)
-    }
-    headlines = {re.sub(r"""['"\\]""", "", normalize(scrub(stage.headline(error)))) for error in errors}
-    return len(headlines) == 1 or (len(causes) == 1 and None not in causes)
+    # A program that a stage starts, or a runtime that raises a bare code, says why on standard error.
+    kind, lines = seen.error.partition(": ")[0], seen.said.splitlines()
+    told = in_its_words(Failure("exception", None, seen.error, detail=seen.log), seen.said.encode()).error
+    errors = [seen.error, told, *(f"{kind}: {line}" for line in lines if seen.error)]
+    wanted = _marks(tracker.unmarked(failure.error), stage)
+    return any(_marks(error, stage) & wanted for error in errors)
+
+
+def _marks(error: str, stage: Stage) -> set[str]:
+    """Two errors that share one of these are the same."""
+    cause = re.search(stage.cause, error) if stage.cause else None
+    texts = [stage.headline(error), *([cause[0]] if cause else [])]
+    return {re.sub(r"""['"\\]""", "", normalize(scrub(text))) for text in texts}
 
 
 def _exits_with(seen: _Seen, error: str) -> bool:
-    return "Traceback" not in seen.log and bool(re.search(rf"status {seen.status}\b", error))
+    return "Traceback" not in seen.said and bool(re.search(rf"status {seen.status}\b", error))
 
 
 def _shows(mismatch: Mismatch, expected: Sequence[Array], actual: Sequence[Array], exact: bool) -> bool:

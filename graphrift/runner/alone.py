@@ -44,12 +44,13 @@ def watch(script: str) -> None:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         _, _, message, _, detail = describe(error, None)
         np.savez("seen.npz", message=message, detail=detail, **seen)
+        sys.stderr.flush()
         os._exit(1)
     os._exit(0)
 
 
 def run_alone(folder: Path, arguments: list[str], seconds: float) -> tuple[list[str], list[Any]]:
-    """The exit status, the error, its traceback and the names of the arrays; and the arrays."""
+    """The exit status, standard error, the exception, its traceback and the arrays' names; and the arrays."""
     try:
         done = subprocess.run(
             [sys.executable, *arguments],
@@ -59,9 +60,10 @@ def run_alone(folder: Path, arguments: list[str], seconds: float) -> tuple[list[
             timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        return ["0", "", ""], []
+        return ["0", "", "", ""], []
+    ending = [str(done.returncode), done.stderr.decode(errors="replace")[-8000:]]
     if not (folder / "seen.npz").exists():
-        return [str(done.returncode), "", done.stderr.decode(errors="replace")[-20_000:]], []
+        return [*ending, "", ""], []
     seen = dict(np.load(folder / "seen.npz"))
-    words = [str(done.returncode), str(seen.pop("message")), str(seen.pop("detail"))]
+    words = [*ending, str(seen.pop("message")), str(seen.pop("detail"))]
     return [*words, *seen], list(seen.values())

@@ -28,7 +28,7 @@ _AROUND = {
     "nested-break": "with a graph break in a nested call",
     "disabled": "under torch.compiler.disable",
     "factory": "in a model that a function defines",
-    "aliases": "in what its result aliases",
+    "aliases": "as to which tensors share memory",
     "requires-grad": "when an input requires grad",
     "other-sizes": "after calls with other sizes",
     "other-strides": "after a call with other strides",
@@ -94,7 +94,7 @@ def option_words(name: str, value: Any, tracker: Tracker) -> str:
 def without_option(name: str, value: Any, usual: Any, tracker: Tracker) -> str:
     """The words for its default, which is `usual`."""
     if name == PYTHON:
-        return "without the Python around the graph"
+        return "in its values" if kinds(value) == ("aliases",) else "without the Python around the graph"
     if isinstance(usual, str | int) and not isinstance(usual, bool):
         return option_words(name, usual, tracker)
     first, _, rest = option_words(name, value, tracker).partition(" ")

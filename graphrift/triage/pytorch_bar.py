@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrift.cases.script.case import ENDING
 from graphrift.ir.types import Array
 from graphrift.oracles.judge import run_stages
 from graphrift.routes import pytorch
@@ -44,6 +45,8 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     eager = verdict.witness
     if verdict.system != "pytorch" or not eager or eager.label != pytorch.BASELINE.label or mismatch is None:
         return diagnosis
+    if diagnosis.trial.case.output_names()[mismatch.tensor :][:1] in [[name] for name in ENDING]:
+        return diagnosis  # How a script ends is no tensor.
     expected, actual = mismatch.expected, mismatch.actual
     if mismatch.wrong is None or expected is None or actual is None:
         return diagnosis

@@ -128,7 +128,7 @@ def _keywords(diagnosis: Diagnosis, entry: str) -> str:
     given = [
         each for call in calls for each in call.keywords if each.arg not in ("autograph", "input_signature")
     ]
-    return ", ".join(ast.unparse(each) for each in given if f"{each.arg}=" not in trial.case.source.text)  # type: ignore[attr-defined]
+    return ", ".join(ast.unparse(each) for each in given if str(each.arg) not in trial.case.source.text)  # type: ignore[attr-defined]
 
 
 def _as_function_body(block: Block) -> Block:
