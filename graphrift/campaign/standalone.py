@@ -71,7 +71,7 @@ def minimal_script(
         for _ in range(0 if candidate.text in tried else 1 if diagnosis.rate == 1 else RUNS):
             seen = _run(workers, diagnosis, {**files, MINIMAL: candidate.text.encode(errors="replace")})
             if seen and seen.status and _is_same(seen, diagnosis, candidate, tracker):
-                # Frameworks chatter as they start, which is of interest only if the traceback says too little.
+                # Frameworks chatter as they start, which matters only if the traceback says too little.
                 is_told = seen.log and (
                     failure is None or failure.error.partition("\n")[0][-40:] in seen.log or tracker.marks
                 )
@@ -89,7 +89,7 @@ def _watcher() -> bytes:
 def _run(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, bytes]) -> _Seen | None:
     failure, seconds = diagnosis.verdict.failure, START_SECONDS + 2 * diagnosis.trial.route.timeout
     # A process that dies leaves nothing to watch, and whether it dies may depend on all that is in memory.
-    script = MINIMAL if failure and failure.kind != "exception" else "watcher.py"
+    script = MINIMAL if failure and not _raised(failure) else "watcher.py"
     _, imports, definitions = standalone(alone.run_alone)
     code = f"fired, *results = run_alone(HERE, [{script!r}], {seconds})"
     stage = Stage("run", "graphrift", code, imports, definitions)
@@ -115,7 +115,7 @@ def _is_same(seen: _Seen, diagnosis: Diagnosis, candidate: Candidate, tracker: T
         exact = not candidate.faithful and diagnosis.fill is None and diagnosis.rate == 1
         return _shows(mismatch, seen.expected, seen.actual, exact)
     assert failure is not None
-    if failure.kind != "exception":
+    if not _raised(failure):
         return (
             "Timeout (" in seen.said
             if failure.kind == "hang"
@@ -123,11 +123,16 @@ def _is_same(seen: _Seen, diagnosis: Diagnosis, candidate: Candidate, tracker: T
         )
     stage = prepared(trial.program, trial.route.stages(trial.options))[failure.stage or 0]
     # A program that a stage starts, or a runtime that raises a bare code, says why on standard error.
-    kind, lines = seen.error.partition(": ")[0], seen.said.splitlines()
+    kind, lines = seen.error.partition(": ")[0], [*seen.said.splitlines(), *seen.error.splitlines()]
     told = in_its_words(Failure("exception", None, seen.error, detail=seen.log), seen.said.encode()).error
     errors = [seen.error, told, *(f"{kind}: {line}" for line in lines if seen.error)]
     wanted = _marks(tracker.unmarked(failure.error), stage)
     return any(_marks(error, stage) & wanted for error in errors)
+
+
+def _raised(failure: Failure) -> bool:
+    """A program that a stage starts may die while the script itself lives to raise."""
+    return failure.kind == "exception" or "CalledProcessError" in failure.detail
 
 
 def _marks(error: str, stage: Stage) -> set[str]:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from graphrift.cases.script.case import ENDING
 from graphrift.reports.markdown import block, code, one_line, prose, table, visible
 from graphrift.reports.minimal import MINIMAL
 from graphrift.routes import BUILT_IN
@@ -96,7 +97,9 @@ def _title(finding: Finding, tracker: Tracker) -> str:
     """A title is plain text on GitHub, but this line is Markdown for as long as it is in the draft."""
     is_told = finding.tag != finding.system
     title = tracker.prefix + f"[{prose(finding.tag)}] " * is_told + claim(finding)
-    if not finding.message or not (finding.error or finding.symptom == "crash"):
+    if not finding.message or not (
+        finding.error or finding.symptom == "crash" or finding.case_kind == "script"
+    ):
         return title
     return f"{title}: {code(gist(scrub(finding.words), 90))}"
 
@@ -230,9 +233,14 @@ def _actual(finding: Finding) -> str:
     parts = [block(scrub(finding.words)[:LONGEST_LOG])] if finding.message else []
     if difference := finding.difference:
         tensor, expected, actual = (code(difference[key]) for key in ("tensor", "expected", "actual"))
+        outputs = finding.graph.get("outputs", [])
+        if (
+            finding.case_kind != "script" and difference["tensor"] in outputs
+        ):  # Scripts have other names for it.
+            tensor = "the result" if len(outputs) == 1 else f"result {outputs.index(difference['tensor'])}"
         if expected != actual:
-            parts.append(f"{tensor} should be {expected}, but is {actual}.")
-        if elements := difference.get("elements"):
+            parts.append(f"The type of {tensor} should be {expected}, but is {actual}.")
+        if (elements := difference.get("elements")) and difference["tensor"] not in ENDING:
             rows = [[code(str(item[key])) for key in ("index", "expected", "actual")] for item in elements]
             parts += [
                 f"The first elements of {tensor} that differ:",

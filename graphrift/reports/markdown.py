@@ -29,9 +29,8 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """One line, with each word that Markdown or GitHub might act on set as code."""
-    return " ".join(
-        word if _PLAIN_WORD.fullmatch(word) else code(word) for word in one_line(text, 1000).split()
-    )
+    words = re.findall(r"\S*[\[(][-\d., ]+[\])]\S*|\S+", one_line(text, 1000))  # A list of numbers is one.
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
 
 
 def written(text: str) -> str:

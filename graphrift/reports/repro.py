@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import sys
 import textwrap
 import zlib
 from collections.abc import Sequence
@@ -104,6 +105,9 @@ def import_lines(lines: Sequence[str], body: str) -> str:
     used = [
         f"import {name}" for name in STANDARD_MODULES if re.search(rf"\b{name}\.", " ".join([*setup, body]))
     ]
+    used = sorted(
+        {*used, *(line for line in lines if line.removeprefix("import ") in sys.stdlib_module_names)}
+    )
     used += ["from pathlib import Path"] if "HERE = Path(" in body else []
     names: dict[str, list[str]] = {}
     for line in sorted({*lines} - {*used}, key=lambda line: (line[0] == "f", line)):

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from graphrift.oracles.verdict import OUTCOMES
 from graphrift.progress import listening
+from graphrift.reports.minimal import MINIMAL
 from graphrift.reports.printable import plain
 from graphrift.reports.summary import Run, Tally
 from graphrift.triage.catalogue import annotated
@@ -71,6 +72,8 @@ class Terminal:
         if finding.catalogue and not finding.known:
             words = (finding.catalogue.get(key, "") for key in ("reason", "upstream"))
             self.say(f"    In graphrift's catalogue: {' '.join(words).strip()}", "yellow")
+        if (folder / MINIMAL).exists():
+            self.say(f"    {folder / MINIMAL}")
         self.say(f"    {folder / 'repro.py'}")
 
     def closing(self, run: Run, findings: Sequence[tuple[Finding, Path]], folder: Path) -> None:

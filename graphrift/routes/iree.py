@@ -15,6 +15,7 @@ from graphrift.routes.stages import Feeds, named, stage, switched
 from graphrift.routes.tracker import Tracker
 
 if TYPE_CHECKING:
+    import iree.compiler
     import iree.runtime
     import jax
     import numpy as np
@@ -79,13 +80,13 @@ def _importable(typed: onnx.ModelProto, feeds: Feeds) -> None:
 
 # The importer's errors go on with the tensor or the node that they are about.
 @stage("frontend", "iree", headlines=(r"^(OnnxImportError: [^\n:]+)",))
-def _from_onnx(typed: onnx.ModelProto, feeds: Feeds) -> None:
+def _from_onnx(typed: onnx.ModelProto, feeds: Feeds, *, minimal: bool) -> None:
     "As iree-import-onnx does."
     info = onnx_importer.ModelInfo(typed)
     module = info.create_module(context=ir.Context()).operation
     onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
     text = module.get_asm()
-    names = [x.name for x in typed.graph.input if x.name in feeds[0]]
+    names = list(feeds[0]) if minimal else [x.name for x in typed.graph.input if x.name in feeds[0]]
     dtypes = [onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type) for x in typed.graph.output]
 
 
@@ -104,13 +105,17 @@ def _from_jax(model: Any, feeds: Feeds) -> None:
 
 # In a process of its own the compiler is no slower, and its crash is told from an error.
 @stage("compile", "iree", refusals=REFUSALS, headlines=HEADLINES, cause=LAST_WORDS)
-def _compile(text: str, *, flags: list[str], off: list[str]) -> None:
-    command = [find_tool("iree-compile"), "-", *flags]
-    if "llvm-cpu" not in off:
-        command.append("--iree-hal-local-target-device-backends=llvm-cpu")
-    for name in off:
-        command.append(SWITCHES[name])
-    blob = subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True).stdout
+def _compile(text: str, *, flags: list[str], off: list[str], minimal: bool) -> None:
+    if minimal:
+        blob = iree.compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
+    else:
+        command = [find_tool("iree-compile"), "-", *flags, "--iree-hal-target-device=local"]
+        command += ["--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false"]
+        if "llvm-cpu" not in off:
+            command.append("--iree-hal-local-target-device-backends=llvm-cpu")
+        for name in off:
+            command.append(SWITCHES[name])
+        blob = subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE, check=True).stdout
 
 
 def to_host(outputs: Any, dtypes: list[Any]) -> list[Array]:
@@ -120,9 +125,13 @@ def to_host(outputs: Any, dtypes: list[Any]) -> list[Array]:
 
 
 @stage("run", "iree", headlines=HEADLINES)
-def _run(blob: bytes, feeds: Feeds, dtypes: list[Any], *, entry: str, inputs: list[Array]) -> None:
+def _run(
+    blob: bytes, feeds: Feeds, dtypes: list[Any], *, entry: str, inputs: list[Array], minimal: bool
+) -> None:
     function = iree.runtime.load_vm_flatbuffer(blob, driver="local-sync")[entry]
-    results = [to_host(function(*inputs), dtypes) for feed in feeds]
+    results = [
+        [function(*inputs).to_host()] if minimal else to_host(function(*inputs), dtypes) for feed in feeds
+    ]
 
 
 def _backend(options: Options, source: str, entry: str, inputs: str) -> tuple[Stage, ...]:
@@ -131,12 +140,9 @@ def _backend(options: Options, source: str, entry: str, inputs: str) -> tuple[St
     flags = [
         f"--iree-input-type={source}",
         "--iree-input-demote-f64-to-f32=false",
-        "--iree-hal-target-device=local",
         f"--iree-llvmcpu-target-cpu={cpu}",
         *[f"--iree-opt-level={level}"] * (level != "O0"),
         *["--iree-opt-data-tiling"] * data_tiling,
-        "--mlir-disable-threading",
-        "--mlir-print-op-on-diagnostic=false",
     ]
     return _compile(flags=flags, off=switched(options)), _run(entry=Variable(entry), inputs=Variable(inputs))
 

@@ -121,13 +121,21 @@ def _compile(core: ov.Core, network: ov.Model, config: dict[str, object], *, off
 
 @stage("run", "openvino", refusals=_REFUSALS, headlines=_HEADLINES)
 def _run(
-    model: onnx.ModelProto, feeds: Feeds, network: ov.Model, compiled: ov.CompiledModel, *, off: list[str]
+    model: onnx.ModelProto,
+    feeds: Feeds,
+    network: ov.Model,
+    compiled: ov.CompiledModel,
+    *,
+    off: list[str],
+    minimal: bool,
 ) -> None:
     weights = {tensor.name for tensor in model.graph.initializer}
     "By position, since an input that is also an output loses its name."
     names = [value.name for value in model.graph.input if value.name not in weights]
     if "CPUPlugin" in off:
         results = [evaluated(network, [feed[x] for x in names]) for feed in feeds]
+    elif minimal:
+        results = [compiled(feed) for feed in feeds]
     else:
         results = [compiled([feed[x] for x in names], share_inputs=False).to_tuple() for feed in feeds]
 

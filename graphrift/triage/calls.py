@@ -99,4 +99,4 @@ def _names(value: ast.expr, operation: Operation) -> Iterator[str]:
                 path.replace("torch.nn.functional.", "F.").removeprefix("torch.ops.").removesuffix(".default")
             )
         elif isinstance(call.func, ast.Attribute):
-            yield f"Tensor.{call.func.attr}"
+            yield f"Tensor.{call.func.attr}" if ".at[" not in path else f"x.at[...].{call.func.attr}"

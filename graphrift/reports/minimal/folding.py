@@ -152,7 +152,7 @@ def _simpler_statement(statement: ast.stmt) -> Block | None:
             return []
         case ast.Expr(value) if is_pure(value):
             return []
-        case ast.Expr(ast.Call(ast.Attribute(inner, "detach"), [], [])):
+        case ast.Expr(ast.Call(ast.Attribute(inner, "detach"), [], []) | ast.Attribute(ast.Call() as inner)):
             return [ast.Expr(inner)]
         case ast.Expr(value) if parts := items(value):
             return [ast.Expr(part) for part in parts]
@@ -231,6 +231,10 @@ def _opened(script: Script) -> bool:
     """A second name for a value goes, and so does a container that is only taken apart again."""
     for one in script.variables():
         inside, parts = list(filter(_looks_into, one.reads)), items(one.value)
+        if isinstance(one.value, ast.Dict):  # A key that is not known yet would copy it whole.
+            inside = [
+                x for x in inside if isinstance(getattr(x.parent, "slice", ast.Constant(0)), ast.Constant)
+            ]
         if not isinstance(one.value, ast.Name) and (not inside or _is_changed(one)):
             continue
         if is_cheap(one.value) and _stays_valid(one):
