@@ -14,7 +14,8 @@ MISSING = "Missing feature: "
 """How the catalogue's reason for one starts."""
 
 _SAYS_MISSING = (
-    r"(?i)NotImplemented|not (?:yet |currently )?(?:implemented|supported)|\bunsupported\b|only supports"
+    r"(?i)NotImplemented|not (?:yet |currently )?(?:implemented|supported)|only supports"
+    r"|\bunsupported\b(?! operand)"
 )
 
 
