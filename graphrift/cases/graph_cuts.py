@@ -71,13 +71,17 @@ def _changed(node: Node, change: cuts.Node) -> Node:
 
 
 def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
-    """A branch, or one trip of a loop, in the place of its control flow. Or a body with a node less."""
+    """A branch, or one trip of a loop, in the place of its control flow. Or a body with a node less, or
+    with a negation for a node: where the control flow is at fault, any operator inside it shows that."""
     bodies = [(node, key, body) for node in fresh().nodes for key, body in node.bodies().items()]
     for node, key, body in bodies:
         if REGISTRY[node.op].family == "mapping":
             yield from _on_single_rows(fresh, node, body)
         else:
             yield (node.outputs, key), _inlined(fresh(), node, body)
+        # A wrong number of trips shows in the counter, whatever the body does.
+        if (counters := list(node.outputs[len(body.outputs) :])) and fresh().outputs != counters:
+            yield (node.outputs, "counter"), fresh().expose(counters)
     for node, key, body in bodies:
         for inner in body.nodes:
             for source in filter(None, inner.inputs):
@@ -88,6 +92,14 @@ def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
                         graph = replace(thin.graph(), inputs=body.inputs, types=body.types)
                         edited = fresh().change(node, attrs={**node.attrs, key: graph})
                         yield (node.outputs, key, inner.outputs, source), edited
+                    if inner.op != "neg" and body.types[source].dtype in REGISTRY["neg"].dtypes:
+                        usual = Node("neg", (source,), inner.outputs)
+                        graph = replace(
+                            body, nodes=tuple(usual if one is inner else one for one in body.nodes)
+                        )
+                        graph = replace(graph.pruned(), inputs=body.inputs, types=body.types)
+                        edited = fresh().change(node, attrs={**node.attrs, key: graph})
+                        yield (node.outputs, key, inner.outputs, source, "neg"), edited
 
 
 def _on_single_rows(fresh: Callable[[], GraphEditor], node: Node, body: Graph) -> Ideas:

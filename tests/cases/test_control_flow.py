@@ -83,6 +83,22 @@ def test_bodies_survive_json_and_can_be_reduced(dialect):
     assert search.case is not case
 
 
+@pytest.mark.parametrize(("by_counter", "left"), [(True, ["loop"]), (False, ["loop", "neg"])])
+def test_a_wrong_trip_count_reduces_to_one_graph_whatever_the_body_is(by_counter, left):
+    g, x = start("tf")
+    body = g.body([g.constant(0, "int32"), x], lambda inner, counter, value: [inner.tanh(value)])
+    case = g.finish(g.loop(x, body=body, stop=1))
+
+    def shows_a_lost_trip(smaller):
+        loops = [node for node in smaller.graph.nodes if node.op == "loop"]
+        carried = any(node.attrs["body"].nodes and node.outputs[0] in smaller.graph.outputs for node in loops)
+        return carried or (by_counter and any(node.outputs[-1] in smaller.graph.outputs for node in loops))
+
+    search = Search(case, shows_a_lost_trip)
+    search.run()
+    assert [operation.op for operation in search.case.operations()] == left
+
+
 def test_a_body_refuses_operands_of_other_types():
     g, x = start()
     with pytest.raises(Invalid, match="other types"):
