@@ -28,6 +28,11 @@ def _fold(function: str, operand: str = "{x}", *, widens: bool = False, **keywor
     return write
 
 
+def _of_a_sum(function: str, terms: str) -> Speller:
+    """In float16 the sum may overflow where the result does not."""
+    return only(lambda n: n.out[0].dtype != "float16", lambda n: f"{function}({_fold('jnp.sum', terms)(n)})")
+
+
 def _reduce(combine: str, identity: int) -> Speller:
     """With a function of its own, which JAX does not know for a sum or a product."""
 
@@ -114,9 +119,9 @@ spell(
     reduce_min=_fold("jnp.min"),
     reduce_var=_variance,
     reduce_l1=_fold("jnp.sum", "jnp.abs({x})", widens=True),
-    reduce_l2=lambda n: f"jnp.sqrt({_fold('jnp.sum', '{x} ** 2')(n)})",
+    reduce_l2=_of_a_sum("jnp.sqrt", "{x} ** 2"),
     reduce_sum_square=_fold("jnp.sum", "{x} * {x}", widens=True),
-    reduce_log_sum=lambda n: f"jnp.log({_fold('jnp.sum')(n)})",
+    reduce_log_sum=_of_a_sum("jnp.log", "{x}"),
     reduce_log_sum_exp=_fold("jax.nn.logsumexp"),
     global_avg_pool=lambda n: f"{n.x}.mean({tuple(range(2, n.out[0].rank))}, keepdims=True)",
     global_max_pool=lambda n: f"{n.x}.max({tuple(range(2, n.out[0].rank))}, keepdims=True)",
