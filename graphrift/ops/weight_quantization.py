@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import Array, TensorType, require, size_of
+from graphrift.ir.types import Array, Invalid, TensorType, require, size_of
 from graphrift.ops.phrases import operands, step
 from graphrift.ops.proposer import Proposal, Proposer, Value, proposal, sometimes
 from graphrift.ops.quantization import BYTES, SCALES
@@ -62,9 +62,9 @@ def _onnx_integers(n: Site, index: int) -> str:
     if n.bits == 8 or not n.has(index):
         return n.arg(index)
     name, low, high = NIBBLES[n.types[index].dtype]
-    array = n.value(index)
-    require(array is not None and low <= array.min() and array.max() <= high, "it is no constant of 4 bits")
-    nibbles = np.append(np.ravel(array).astype(np.int64) & 15, 0)
+    if (array := n.value(index)) is None or array.min() < low or array.max() > high:
+        raise Invalid("it is no constant of 4 bits")
+    nibbles = np.append(array.astype(np.int64) & 15, 0)
     packed = nibbles[:-1:2] | nibbles[1::2] << 4
     shape = ",".join(map(str, n.types[index].sizes))
     return n.let(f"Constant<value = {name}[{shape}] {{{', '.join(map(str, packed))}}}>()")
