@@ -107,7 +107,8 @@ def _list(*, model_types: list[str]) -> None:
     fired = list(dict.fromkeys(fired))
 
 
-@_fusing()
+# The rest of that message names whichever node read the lost value.
+@_fusing(headlines=(r"^(RuntimeError: Graph is not a DAG)",))
 def _fuse(model: onnx.ModelProto, fusions: Any, around: Any, *, model_type: str, patched: bool) -> None:
     with each_step(model_type, around) if patched else contextlib.nullcontext():
         model = optimizer.optimize_by_fusion(model, model_type, optimization_options=fusions).model

@@ -100,6 +100,14 @@ def test_an_invalid_model_is_known_by_the_runtime_s_words(workers):
     assert (verdict.symptom, verdict.cause) == ("invalid-output", "does not exist in the graph")
 
 
+def test_a_lost_value_is_one_error_whichever_node_read_it(workers):
+    g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={"exported": True})
+    x = g.input("float32", (2,))
+    gate = g.sigmoid(g.mul(x, 1.702))
+    verdict = judge(workers, Trial(ROUTE, g.finish(g.mul(x, gate), g.neg(gate))))
+    assert verdict.message == "RuntimeError: Graph is not a DAG"
+
+
 def test_a_mask_holds_only_zeros_and_ones():
     g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={})
     with pytest.raises(Invalid):
