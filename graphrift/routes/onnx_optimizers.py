@@ -28,7 +28,10 @@ OPT_IN = ["adjust_add", "adjust_slice_and_matmul", "replace_einsum_with_matmul"]
 _ASSERTIONS = (r"Assertion `.*?` failed: (?:\S+:\d+: \w+: )?(\S.*)", r"(Assertion `.*)")
 
 
-_optimizer = stage("optimize", "onnxoptimizer", headlines=_ASSERTIONS)
+# Of 4-bit constants, for one.
+_REFUSALS = (r"no supported data type",)
+
+_optimizer = stage("optimize", "onnxoptimizer", refusals=_REFUSALS, headlines=_ASSERTIONS)
 
 
 @_optimizer
@@ -77,7 +80,7 @@ def _onnxoptimizer(options: Options) -> tuple[Stage, ...]:
     return *_typed(options), *choice, optimize, ort.checked("onnxoptimizer"), *ort.UNOPTIMIZED
 
 
-@stage("optimize", "onnxsim", headlines=(*_ASSERTIONS, *ort.HEADLINES))
+@stage("optimize", "onnxsim", refusals=_REFUSALS, headlines=(*_ASSERTIONS, *ort.HEADLINES))
 def _simplify(model: onnx.ModelProto, *, off: list[str], switchable: bool) -> None:
     model, _ = onnxsim.simplify(
         model,

@@ -91,6 +91,15 @@ def test_a_dtype_that_the_kernel_refuses_is_unsupported(workers, name):
     assert "not supported with ScatterND" in verdict.message
 
 
+def test_onnxoptimizer_refuses_four_bits(workers):
+    def build(g):
+        nibbles, scale = g.constant([1, -2, 3, 7], "int8"), g.input("float32", (2,), "positive")
+        return g.block_dequantize(nibbles, scale, g.constant([0, 1], "int8"), axis=0, block_size=2, bits=4)
+
+    verdict = judge(workers, trial("onnxoptimizer", build, opset=21))
+    assert (verdict.outcome, verdict.system) == ("unsupported", "onnxoptimizer")
+
+
 def test_an_operator_that_the_target_opset_lacks_is_unsupported(workers):
     case = trial("onnx-version", lambda g: g.bitwise_not(g.input("int32", (2,))), opset=18)
     verdict = judge(workers, case.with_options(opset=17))
