@@ -12,6 +12,7 @@ from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.finding import Finding
+from graphrift.triage.heap import follows_heap
 from graphrift.triage.replay import replay, stored_trial
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import read_finding
@@ -51,7 +52,6 @@ class Examples:
             other
             for other in self.folders
             if (other.system, other.symptom, other.error) == (mine.system, mine.symptom, mine.error)
-            and other.blame in ((), mine.blame)
             and not set(other.ops).isdisjoint(mine.ops)
         ]
         for other in near:
@@ -69,7 +69,9 @@ class Examples:
         if record.needs is not None and record.reduced:
             return None
         verdict = judge(workers, trial)
-        return (trial, verdict) if _is_as_recorded(verdict, record) else None
+        # What an unwritten result held then says nothing.
+        same = _has_recorded_numbers(verdict, record) or follows_heap(workers, trial)
+        return (trial, verdict) if verdict.symptom == record.symptom and same else None
 
     def _trial(self, signature: Signature, routes: Mapping[str, Route]) -> Trial | None:
         """None where it cannot be run, as on a cluster that lacks the folder."""
@@ -79,10 +81,8 @@ class Examples:
             return None
 
 
-def _is_as_recorded(verdict: Verdict, record: Finding) -> bool:
+def _has_recorded_numbers(verdict: Verdict, record: Finding) -> bool:
     """With other wrong numbers, the example may be showing a bug that has come since."""
-    if verdict.symptom != record.symptom:
-        return False
     elements, actual = (
         record.difference.get("elements"),
         verdict.mismatch.actual if verdict.mismatch else None,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.heap import LOUD, ZERO, fill_for
 from graphrift.oracles.judge import observe
+from graphrift.oracles.verdict import Trial
 from graphrift.routes.route import CHEAP
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
@@ -19,6 +20,14 @@ def with_heap(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     costly = kind in ("hang", "memory") or (kind == "exception" and trial.route.cost >= CHEAP)
     if costly or diagnosis.rate < 1 or not diagnosis.reduced or verdict.outcome != "failed":
         return diagnosis
+    if not follows_heap(workers, trial):
+        return diagnosis
+    if verdict.mismatch:
+        verdict = replace(verdict, message=f"{verdict.message}. {UNWRITTEN}")
+    return replace(diagnosis, verdict=verdict, fill=fill_for(trial.case))
+
+
+def follows_heap(workers: Workers, trial: Trial) -> bool:
     reference = Reference(trial.case)
 
     def shown(byte: int | None) -> tuple[object, ...]:
@@ -29,8 +38,6 @@ def with_heap(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
     own = fill_for(trial.case)
     first = shown(own)
     # The last run rules out a result that is simply different every time.
-    if all(shown(byte) == first for byte in (LOUD[0] if own == ZERO else ZERO, None)) or shown(own) != first:
-        return diagnosis
-    if verdict.mismatch:
-        verdict = replace(verdict, message=f"{verdict.message}. {UNWRITTEN}")
-    return replace(diagnosis, verdict=verdict, fill=own)
+    return (
+        any(shown(byte) != first for byte in (LOUD[0] if own == ZERO else ZERO, None)) and shown(own) == first
+    )

@@ -192,7 +192,8 @@ class Investigator:
         rate, runs = start.rate, 5 if route.cost < CHEAP and not _hangs(verdict) else 1
         if runs > 1 or trial.case is not start.trial.case or trial.options != start.trial.options:
             rate, verdict = self._confirm(trial, verdict, runs)
-            if not rate:  # The reduced case needs what earlier cases left in the worker's memory.
+            # The reduced case needs what earlier ones left in the worker's memory, or more noise excuses it.
+            if not rate:
                 return start if fresh else self._diagnose(start, repeats, compile_seconds, fresh=True)
         guilty = Blame((), "A failure that does not repeat every time cannot be cured with certainty.")
         if rate == 1:
@@ -230,7 +231,9 @@ class Investigator:
             trial = replace(trial, route=replace(trial.route, timeout=short))
 
         def test(candidate: Trial) -> Verdict:
-            result = judge(self.workers, candidate, fresh=fresh, samples=SAMPLES)
+            result = judge(
+                self.workers, candidate, fresh=fresh, samples=THOROUGH_SAMPLES if fresh else SAMPLES
+            )
             if shown is not None and result.outcome == verdict.outcome and not error_of(result):
                 shown[_graph_of(candidate, result)].add(result.symptom)
             return result

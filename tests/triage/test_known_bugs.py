@@ -123,7 +123,7 @@ def test_an_entry_without_its_case_asks_for_what_it_gives(night, tmp_path):
 
 
 def test_an_example_that_was_stored_larger_is_reduced_again(night, tmp_path):
-    night("on_sign", graph("signs"), accepting=True, allowance=-100)
+    night("on_sign", graph("signs"), accepting=True, allowance=-1000)
     assert load_known(tmp_path / "known.toml")[0].signature.ops == ("neg", "sign", "softmax")
     assert states(night("on_sign", graph("signs", (2, 4)))) == [(("sign",), True)]
     assert states(night("after_sign", graph("signs"))) == [(("sign", "softmax"), False)]
@@ -134,7 +134,7 @@ def test_an_example_that_was_stored_larger_is_reduced_again(night, tmp_path):
 def test_an_unreduced_failure_is_unfinished_until_it_is_reduced(night, workers, tmp_path, accepted, by):
     night("on_sign", graph("signs", (2, 4)), accepting=accepted)
     known = load_known(tmp_path / "known.toml") if accepted else ()
-    (unfinished,) = night("on_sign", graph("signs"), out="run", allowance=-100).new()
+    (unfinished,) = night("on_sign", graph("signs"), out="run", allowance=-1000).new()
     store = Store.create(tmp_path / "run")
     assert [item.status for item in Overview.read(store, known).items] == ["unfinished"]
     if by == "run":
