@@ -33,8 +33,8 @@ def simpler(node: ast.AST) -> ast.AST | None:
             return _picked(whole, key)
         case ast.Call(ast.Attribute(ast.Dict() as whole, "get"), [ast.Constant(key)], []):
             return _picked(whole, key)
-        case ast.Call(ast.Attribute(ast.Dict(keys, values), "values" | "items" as part), [], []) if all(keys):
-            return _list([_tuple([k, v]) if k and part == "items" else v for k, v in zip(keys, values)])
+        case ast.Call(ast.Attribute(ast.Dict(keys, values), "values" | "items" as view), [], []) if all(keys):
+            return _list([_tuple([k, v]) if k and view == "items" else v for k, v in zip(keys, values)])
         case ast.Call(ast.Name(function), [_, *_] as operands, [] | [ast.keyword("strict")]) if (
             result := _called(function, operands)
         ):
