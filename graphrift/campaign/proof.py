@@ -25,6 +25,7 @@ ERRORS = (*(step * 10.0**power for power in range(-7, 0) for step in (1, 2, 5)),
 """The relative errors that are tried."""
 SHARP = 0.01
 """A trial that shows this error, or twice its dtype's tolerance, needs no segments."""
+NEGLIGIBLE = 1e-5
 
 # It takes many samples of noise, and is the same on every route with the same standard.
 _SMALLEST: WeakKeyDictionary[Case, dict[Standard, float]] = WeakKeyDictionary()
@@ -89,11 +90,13 @@ def smallest_error(case: Case, standard: Standard) -> float:
 
 
 def _float_outputs(case: Case) -> dict[int, Array]:
-    """Those that scaling changes."""
+    """Those that are more than rounding errors around zero, as a bias's gradient before a norm is."""
     return {
         index: array
         for index, array in enumerate(case.expected()[0][: len(case.output_names())])
-        if array is not None and is_float(array.dtype) and (np.isfinite(array) & (array != 0)).any()
+        if array is not None
+        and is_float(array.dtype)
+        and (np.isfinite(array) & (abs(array) > NEGLIGIBLE)).any()
     }
 
 

@@ -56,13 +56,17 @@ def wider(a: Spread, b: Spread) -> Spread:
 def sampled(
     expected: Row, sample: Callable[[Noise], Row], work: int = 0, jumps: bool = True
 ) -> Iterator[Spread]:
-    """One spread a sample, without end. If a sample takes much `work`, a few of them in one."""
+    """One spread a sample, without end. If a sample takes much `work`, a few in one, and then the
+    rest that it gets in another."""
     spreads = (between(expected, sample(Noise(index))) for index in count())
     if work * PLENTY <= WORK:
         yield from spreads
     else:
         most = max(FEWEST_WITH_JUMPS if jumps else FEWEST, min(32, WORK // work))
-        yield [None if each is None else evened(each) for each in folded(spreads, most)]
+        widest: Spread = ()
+        for more in filter(None, (FEWEST, most - FEWEST)):
+            widest = wider(widest, folded(spreads, more)) if widest else folded(spreads, more)
+            yield [None if each is None else evened(each) for each in widest]
 
 
 def folded(spreads: Iterable[Spread], most: int) -> Spread:

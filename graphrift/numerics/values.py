@@ -48,6 +48,11 @@ def _coarser(a: Format, b: Format) -> Format:
 
 def fits(array: Array, format_: Format) -> bool:
     """Whether rounding to the format would change nothing."""
+    if (
+        array.dtype.kind in "iub"
+        and max(int(array.max(initial=0)), -int(array.min(initial=0))) <= 2**format_.digits
+    ):
+        return True
     finite = np.abs(array[np.isfinite(array) & (array != 0)].astype(np.float64))
     steps = np.ldexp(np.frexp(finite)[0], format_.digits)
     return not ((steps % 1 != 0) | (finite > format_.largest) | (finite % format_.tiny != 0)).any()

@@ -214,7 +214,8 @@ def test_tensorflow_scripts_have_graphs_variables_and_gradients(loaded, workers)
     )
     graph, script = found.parts
     assert [each.op for each in graph.case.operations() if each.op != "identity"] == ["matmul", "tanh", "mul"]
-    assert judge(workers, Trial(BUILT_IN["xla"], script.case)).outcome == "passed"
+    verdict = judge(workers, Trial(BUILT_IN["xla"], script.case))
+    assert (verdict.outcome, verdict.message) == ("passed", "")
 
 
 def test_what_differs_only_in_tf_function_is_a_failure(loaded, workers):

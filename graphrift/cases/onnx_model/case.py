@@ -2,10 +2,12 @@
 
 import io
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -201,14 +203,14 @@ class OnnxCase:
             return [values[name].result() for name in names]
 
         work = self.trace.work // len(self.feeds)
-        samples: Iterable[Spread] = sampled(ours, row, work, self.trace.jumps)
+        samples = sampled(ours, row, work, self.trace.jumps)
         if work * PLENTY > WORK:
-            samples = self._dear[feed, standard] = self._dear.get((feed, standard)) or list(samples)
+            samples = copy(self._dear.setdefault((feed, standard), tee(samples, 1)[0]))
         for spread in samples:
             yield [*(gap if fits else np.zeros(()) for gap, fits in zip(spread, fitting)), *still]
 
     @cached_property
-    def _dear(self) -> dict[tuple[int, Standard], list[Spread]]:
+    def _dear(self) -> dict[tuple[int, Standard], Iterator[Spread]]:
         """The spreads that took long, since each judgement of the case asks for them again."""
         return {}
 
