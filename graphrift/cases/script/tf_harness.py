@@ -78,8 +78,9 @@ class TfWatcher(Watcher):
         return {} if isinstance(value, tf.TensorShape) else super().parts(value)
 
     def keep(self, name: str, value: Any, most: int = 0) -> None:
-        # A traced function returns tensors where the Python one returns numbers, and copies arrays.
-        if self.is_tensor(value) or not name.startswith(("args", "kwargs")):
+        # A traced function returns tensors where the Python one returns numbers. Of its arguments it can
+        # change only variables, and the rest may be arrays in one run and tensors in the other.
+        if isinstance(value, tf.Variable) or not name.startswith(("args", "kwargs")):
             super().keep(name, tf.constant(value) if type(value) in (int, float, bool) else value, most)
 
     def array(self, value: Any) -> Any:
