@@ -43,7 +43,6 @@ EXCLUDED = {
 
 # Passes that count against the share, and what graphrift lacks to fire them.
 OUT_OF_REACH = {
-    "BiasSkipLayerNormFusion": "SkipLayerNormFusion takes the bias first, in every form that is generated",
     "UnsqueezeElimination": "it matches the axes attribute, which opset 13 removed",
     "eliminate_nop_dropout": "it matches the ratio attribute, which opset 12 removed",
     "InlinePass": "generated models have no functions",
