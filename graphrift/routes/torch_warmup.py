@@ -75,7 +75,7 @@ def load_inductor() -> None:
     importlib.import_module("torch._inductor.compile_fx")
     # Every compile makes a dozen empty fake tensors that only a GPU's random numbers would use.
     unset = PhiloxState()
-    PhiloxState.reset = lambda state: vars(state).update(vars(unset))
+    PhiloxState.reset = lambda state: setattr(state, "__dict__", dict(vars(unset)))
 
 
 @_once
