@@ -13,6 +13,7 @@ from graphrift.generators.hard_values import THEMES, Rng, hard_array
 from graphrift.ir.types import Invalid, is_float
 from graphrift.numerics.masks import is_steering
 from graphrift.numerics.traits import TRAITS
+from graphrift.oracles.eager import Hang
 
 _DECIMAL = re.compile(r"=(-?\d+\.\d*(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)")
 _USUAL_MARKS = (3.0, 6.0, 20.0)
@@ -29,8 +30,12 @@ def hardened(case: Case, rng: Rng, count: int) -> Case | None:
         if rng.random() < HARD_CONSTANTS:
             case = _with_hard_constant(case, rng, marks)
     feeds = hard_feeds(case, rng, count, marks)
-    if every := _called_with(case, [*case.feeds, *feeds]):
-        return every
+    try:
+        return case.with_feeds([*case.feeds, *feeds])
+    except Hang:
+        return None
+    except Invalid:
+        pass
     valid = [feed for feed in feeds if _called_with(case, [feed])]
     return _called_with(case, [*case.feeds, *valid])
 

@@ -165,6 +165,11 @@ _TORCH = {
     "accumulates traced indexes product wraps orders overwrites": "index_reduce put",
     "accumulates product wraps": "vander",
     "normalizes traced orders": "logcumsumexp softmin",
+    # The degree is a count of steps, whatever its dtype.
+    "normalizes jumps ranks scaled": """chebyshev_polynomial_t chebyshev_polynomial_u chebyshev_polynomial_v
+        chebyshev_polynomial_w hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l
+        legendre_polynomial_p shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u
+        shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w""",
     "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
     "normalizes jumps ranks": "histogram histogramdd",
 }

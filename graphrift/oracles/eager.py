@@ -37,6 +37,10 @@ class WorkerFailure(Invalid):
     """The framework died or hung, or raised where no node or file is known to be at fault."""
 
 
+class Hang(WorkerFailure):
+    """It has cost a whole time-out, and is not worth trying again in parts."""
+
+
 def ask(
     workers: Workers, graph: Graph, feeds: Sequence[Feed], question: str, who: Answerer | None = None
 ) -> Rows:
@@ -59,4 +63,5 @@ def rows(workers: Workers, who: Answerer, program: Program, code: str, feeds: Se
     kind, _, cause = reply.failure.error.partition(": ")
     if known := {"Invalid": Invalid, "TooLarge": TooLarge}.get(kind):
         raise known(" ".join(cause.split())[:LONGEST_CAUSE])
-    raise WorkerFailure(f"{who.package} fails on it: {' '.join(reply.failure.error.split())[:LONGEST_CAUSE]}")
+    error = Hang if reply.failure.kind == "hang" else WorkerFailure
+    raise error(f"{who.package} fails on it: {' '.join(reply.failure.error.split())[:LONGEST_CAUSE]}")

@@ -14,6 +14,7 @@ from graphrift.fxtext import Ref
 from graphrift.fxtext.graph import Symbol
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
+from graphrift.generators.hard_calls import hard_feeds
 from graphrift.generators.scope import Names, Scope
 from graphrift.generators.torch_databases import from_entry, rewritten, samples, varying
 from graphrift.generators.torch_databases.editor import VARIATIONS
@@ -119,6 +120,12 @@ def test_a_division_is_named_for_how_it_rounds():
     modes = (None, "floor", "trunc")
     names = [kinds.canonical(Node("y", "torch.div", (), {"rounding_mode": mode})) for mode in modes]
     assert names == ["div", "floor_divide", "truncate_div"]
+
+
+def test_a_polynomial_gets_hard_arguments_but_no_degree_that_takes_forever(target):
+    case = plain(target, "special.legendre_polynomial_p")
+    (x, degree), feeds = case.feeds[0], hard_feeds(case, np.random.default_rng(0), 8)
+    assert all(feed[degree] is case.feeds[0][degree] and feed[x] is not case.feeds[0][x] for feed in feeds)
 
 
 def test_a_write_never_goes_through_an_expanded_view(target):
