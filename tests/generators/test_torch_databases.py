@@ -128,6 +128,14 @@ def test_a_polynomial_gets_hard_arguments_but_no_degree_that_takes_forever(targe
     assert all(feed[degree] is case.feeds[0][degree] and feed[x] is not case.feeds[0][x] for feed in feeds)
 
 
+def test_only_an_intermediate_changes_its_shape_in_place():
+    def reshapes(first):
+        nodes = [Node("v", first, (Ref("x"),)), Node("y", "Tensor.unsqueeze_", (Ref("v"), 0))]
+        return varying._reshapes_an_input(Graph("torch", {"x": ()}, nodes, ["y"]))
+
+    assert reshapes("Tensor.neg_") and not reshapes("Tensor.neg")
+
+
 def test_a_write_never_goes_through_an_expanded_view(target):
     graph = Graph("torch", {"x": ()}, [Node("wide", "Tensor.expand", (Ref("x"), [3, 2]))], ["y"])
     write = Node("y", "Tensor.masked_fill_", (Ref("wide"), Ref("wide"), 1))

@@ -35,6 +35,18 @@ _OVERLAPPING = (
     "meshgrid",
     "cartesian_prod",
 )
+# Their in-place forms change a tensor's shape and strides, and not its memory.
+_RESHAPING = (
+    "squeeze",
+    "unsqueeze",
+    "t",
+    "transpose",
+    "swapaxes",
+    "swapdims",
+    "as_strided",
+    "resize",
+    "resize_as",
+)
 
 
 def varied(
@@ -64,6 +76,7 @@ def varied(
             candidate = pruned(*editor.draft())
             require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
             require(not _writes_overlap(candidate.graph), "it may write one element twice")
+            require(not _reshapes_an_input(candidate.graph), "the caller's array would not show it")
             rows = _values(ask, candidate)
             if target.scope:
                 target.scope.require_inside(EagerCase(*candidate, rows))
@@ -97,6 +110,16 @@ def _values(ask: Ask, draft: FedGraph) -> Rows:
 def _as_real(e: Editor, name: str) -> str:
     """A complex output, as pairs of real numbers."""
     return e.call(None, "torch.view_as_real", e.call(None, "Tensor.resolve_conj", Ref(name))).name
+
+
+def _reshapes_an_input(graph: Graph) -> bool:
+    inputs = set(graph.inputs)
+    for node in graph.nodes:
+        if kinds.target(node) in inputs:
+            if kinds.base(node.op) in _RESHAPING:
+                return True
+            inputs.add(node.name)
+    return False
 
 
 def _writes_overlap(graph: Graph) -> bool:
