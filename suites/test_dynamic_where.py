@@ -2,7 +2,12 @@
 
 from itertools import product
 
+import pytest
+
 from graphrift.generators import detection, dynamic_where
+
+# In JAX no size can depend on the data.
+pytestmark = pytest.mark.dialects("onnx", "torch", "tf")
 
 # What a route that freezes a GraphDef can do to it.
 FREEZING = ("asserts", "control_flow", "layout")
