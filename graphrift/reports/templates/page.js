@@ -18,6 +18,9 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+// Gathering a card's text is most of the work of filtering, so it is done once.
+const texts = new Map();
+
 function filter(form) {
   const chosen = new FormData(form);
   const statuses = [...chosen.getAll("status"), "disputed"];
@@ -25,8 +28,11 @@ function filter(form) {
   const [priority, route, symptom] = ["priority", "route", "symptom"].map((name) => chosen.get(name));
   const cards = [...document.querySelectorAll(".finding")];
   for (const card of cards) {
-    const parts = [...card.querySelectorAll("[data-searched], .graph")];
-    const text = parts.map((part) => part.textContent).join(" ").toLowerCase();
+    if (!texts.has(card)) {
+      const parts = [...card.querySelectorAll("[data-searched], .graph")];
+      texts.set(card, parts.map((part) => part.textContent).join(" ").toLowerCase());
+    }
+    const text = texts.get(card);
     card.hidden = !(
       statuses.includes(card.dataset.status) &&
       (!priority || card.dataset.priority === priority) &&
