@@ -241,7 +241,7 @@ class _Study:
             :MOST_ATTRIBUTES
         ]:
             # The name may be our own operator's, which the framework's spelling does not use.
-            is_theirs = re.search(rf"\b{name} ?=", self.trial.program.source)
+            is_theirs = re.search(rf"\b{name}(?:: \w+)? ?=", self.trial.program.source)
             words = f"with {setting if is_theirs else setting.replace('=', ' ', 1)}"
             right = f"with the default {name}" if is_theirs else f"with the usual {name}"
             self.cut(f"attribute {name}", words, whole.changed(node, omitted=[name]), right)
