@@ -87,11 +87,21 @@ def ship(verdicts: Sequence[Verdict], root: Path) -> Iterator[str]:
             yield f"left out: {name}: {error}"
             continue
         text = entry_text(finding, reason, verdict.upstream, HOME / finding.id)
+        text += f'depends_on = "{needs}"\n' if (needs := depends_on(finding)) else ""
         with file.open("a", encoding="utf-8") as out:
             out.write(text)
         known += parse_known(HEADER + text, file)
         entries[finding.id] = entries[name] = known[-1]
         yield f"added: {finding.id}"
+
+
+def depends_on(finding: Finding) -> str:
+    """What may keep it from showing on another machine with the same versions."""
+    if "config.cpp.simdlen" in finding.blame:
+        return "the CPU: the width of its vectors"
+    if finding.fill is not None or re.match("killed by SIG(?:SEGV|BUS)", finding.message):
+        return "the heap: it reads or writes memory that is not its own"
+    return "chance: it does not fail every time" if finding.rate < 1 else ""
 
 
 def _names(name: str) -> Iterator[str]:
