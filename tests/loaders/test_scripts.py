@@ -218,6 +218,14 @@ def test_tensorflow_scripts_have_graphs_variables_and_gradients(loaded, workers)
     assert (verdict.outcome, verdict.message) == ("passed", "")
 
 
+def test_a_keras_layer_runs_without_compilation(loaded):
+    found = loaded("""
+        import tensorflow as tf
+        tf.function(tf.keras.layers.Dense(3, activation="softmax"))(tf.ones((2, 4)))
+    """)
+    assert found.case.values["call 1: result"].shape == (2, 3)
+
+
 def test_what_differs_only_in_tf_function_is_a_failure(loaded, workers):
     found = loaded("""
         import tensorflow as tf

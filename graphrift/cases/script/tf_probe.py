@@ -21,8 +21,8 @@ class Plain(TfWatcher):
     """The first call that draws random numbers. A graph draws others than eager does, and XLA yet others."""
 
     def intercept(self) -> None:
-        def note(op: str, *details: Any, **more: Any) -> None:
-            if self.depth and not self.random_from and _RANDOM.search(op):
+        def note(op: str | bytes, *details: Any, **more: Any) -> None:
+            if self.depth and not self.random_from and _RANDOM.search(tf.compat.as_str(op)):
                 self.random_from = self.calls
 
         super().intercept()
