@@ -17,6 +17,7 @@ WEIGHT_ELEMENTS = 4096
 """An exact operand larger than this is left alone if noise on another one does the same for the sum."""
 
 _APPROXIMATING = frozenset(("function", "approximates", "normalizes"))
+_NEGLIGIBLE = 1e-6
 _MARGIN = 1.001
 """Attention masks are the largest float, and adding a score to one is no overflow."""
 
@@ -167,6 +168,9 @@ def _rounded(
             unit = unit + _cancellation(op, operands, index, x, format_)
     if high is not None and "product" in traits:
         unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
+    if "quotient" in traits and operands[0].is_tensor:
+        # As a - floor(a / b) * b, a remainder cancels. That counts only beyond the usual absolute tolerance.
+        unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
     if op.error:
         unit = unit + op.error * (1 + np.abs(x)) / 4
     x = noise.absolute(x, unit) if np.any(unit) else x

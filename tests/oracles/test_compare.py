@@ -7,6 +7,7 @@ from graphrift.generators.builder import Builder, Target
 from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
+from graphrift.routes import BUILT_IN
 
 
 def builder():
@@ -145,3 +146,12 @@ def test_a_size_that_rounding_decides_is_not_compared():
 def test_a_result_that_specifications_leave_open_is_never_built(undefined):
     with pytest.raises(Invalid):
         undefined(builder())
+
+
+def test_a_remainder_may_cancel_by_a_rounding_of_its_dividend_and_no_more():
+    g = Builder(SeededChoices(), Target("torch"), symbolic=False, style={})
+    case = g.finish(g.apply("mod", g.fed(np.float32([3])), g.fed(np.float32([0.03])), spelling=0))
+    ((_, *inputs),) = case.expected()
+    standard = BUILT_IN["inductor"].profile.standard
+    assert not Reference(case).compare([[np.float32([0]), *inputs]], standard=standard).mismatch
+    assert Reference(case).compare([[np.float32([0.03]), *inputs]], standard=standard).mismatch
