@@ -29,6 +29,7 @@ _REWRITES = [
         (r"(?:T\.)?T\(N\)", "N", 0),
         (r"_N\b", "", 0),
         (r"[\[({](?:[\s,N_?x*+-]|None|unk)*[\])}]", "()", 0),
+        (r"(?<=size=\(\)), dtype=T(?=\))", "", 0),  # torch prints only a dtype that is not the default.
         (r"\s+", " ", 0),
     )
 ]

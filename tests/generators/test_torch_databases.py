@@ -16,7 +16,7 @@ from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.generators.hard_calls import hard_feeds
 from graphrift.generators.scope import Names, Scope
-from graphrift.generators.torch_databases import from_entry, rewritten, samples, varying
+from graphrift.generators.torch_databases import from_entry, operands, rewritten, samples, varying
 from graphrift.generators.torch_databases.editor import VARIATIONS
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
@@ -134,6 +134,15 @@ def test_only_an_intermediate_changes_its_shape_in_place():
         return varying._reshapes_an_input(Graph("torch", {"x": ()}, nodes, ["y"]))
 
     assert reshapes("Tensor.neg_") and not reshapes("Tensor.neg")
+
+
+def test_an_empty_operand_keeps_its_dtype_since_eager_would_take_any(target, monkeypatch):
+    monkeypatch.setattr(varying, "VARIATIONS", {operands.mixed_dtypes: 1})
+    graph = Graph("torch", {"x": ()}, [Node("y", "torch.softmax", (Ref("x"), 1))], ["y"])
+    draft = samples.FedGraph(graph, [{"x": np.ones((0, 2), "float32")}])
+    assert [x.dtype for x in varying.varied(draft, SeededChoices(), target, 2).feeds[0].values()] == [
+        "float32"
+    ]
 
 
 def test_a_write_never_goes_through_an_expanded_view(target):

@@ -21,6 +21,7 @@ MISSING = (
         (MISSING.format(""), MISSING.format("node0")),
         ("'Var' object has no attribute 'value'", "'Mul' object has no attribute 'value'"),
         ("expression has LHS of another type", "expression has RHS of another type"),
+        ("no FakeTensor(..., size=(u0, 2))", "no FakeTensor(..., size=(u0, 2), dtype=torch.float16)"),
         ("KeyError: 'v1_subg_1_body0'", "KeyError: 'v6_subg_1_body7'"),
         (
             "(op_type:TopK): Output 1 is out of bounds.",

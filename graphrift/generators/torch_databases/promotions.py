@@ -30,7 +30,8 @@ def mixed_sample(draw: Choices, target: Target) -> EagerCase:
     entry = some_entry(draw, target, lambda entry: entry.family != "module")
     own = draw.choice([dtype for dtype in DTYPES if dtype in entry.dtypes][:1])
     graph, (feed,) = samples.sample(target.workers, entry, own, draw.integer(0, 2**31), training=False)
-    numbers = [name for name, array in feed.items() if dtype_of(array) == own and array.size]
+    require(all(array.size for array in feed.values()), "eager may skip its check of an empty tensor's dtype")
+    numbers = [name for name, array in feed.items() if dtype_of(array) == own]
     dtypes = list(filter(target.has_dtype, filter(samples.catalogue(target.workers).dtypes.count, DTYPES)))
 
     def mixed(usual: str, odd: str = "", dtype: str = "", alone: bool = False) -> dict[str, Array]:

@@ -78,6 +78,7 @@ def varied(
             require(not _writes_overlap(candidate.graph), "it may write one element twice")
             require(not _reshapes_an_input(candidate.graph), "the caller's array would not show it")
             rows = _values(ask, candidate)
+            require(not _unchecked(values, rows), "eager may skip its check of an empty tensor's dtype")
             if target.scope:
                 target.scope.require_inside(EagerCase(*candidate, rows))
             draft, values, variations = candidate, rows, variations - 1
@@ -110,6 +111,12 @@ def _values(ask: Ask, draft: FedGraph) -> Rows:
 def _as_real(e: Editor, name: str) -> str:
     """A complex output, as pairs of real numbers."""
     return e.call(None, "torch.view_as_real", e.call(None, "Tensor.resolve_conj", Ref(name))).name
+
+
+def _unchecked(before: Rows, after: Rows) -> bool:
+    """Whether a variation has brought a new dtype to a graph with an empty tensor."""
+    old, new = ([x for x in rows[0].values() if isinstance(x, np.ndarray)] for rows in (before, after))
+    return not all(x.size for x in old) and not {x.dtype for x in new} <= {x.dtype for x in old}
 
 
 def _reshapes_an_input(graph: Graph) -> bool:
