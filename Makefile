@@ -12,7 +12,7 @@ fuzz: install
 
 test: install
 	$(MAKE) --no-print-directory --jobs 2 lint .venv/installed-optional
-	$(BIN)/pytest -n auto tests suites --graphrift-seed 0 --graphrift-cases 2 --graphrift-exit-zero
+	$(BIN)/pytest -n auto --dist worksteal tests suites --graphrift-seed 0 --graphrift-cases 2 --graphrift-exit-zero
 
 lint: install
 	$(BIN)/ruff check .

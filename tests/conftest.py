@@ -35,6 +35,14 @@ def inline(workers, monkeypatch):
     monkeypatch.setattr("graphrift.cli.session.ProcessCrew", lambda *_: InlineCrew(workers))
 
 
+@pytest.fixture
+def unscripted(monkeypatch):
+    """For tests of what is found, and not of its report: no new interpreter tries a finding's scripts."""
+    monkeypatch.setattr("graphrift.campaign.job.minimal_script", lambda *_: None)
+    monkeypatch.setattr("graphrift.campaign.job.fails_alone", lambda *_: True)
+    monkeypatch.setattr("graphrift.campaign.job.with_nearby", lambda workers, routes, found, seconds: found)
+
+
 @pytest.fixture(scope="session")
 def planted_plugin():
     return Path(__file__).with_name("planted.py")

@@ -37,9 +37,9 @@ def test_the_example_is_correct(case):
     assert_correct(case, runpy.run_path(str(EXAMPLE))["ROUTES"][0])
 
 
-def test_a_faulty_plugin_gets_reduction_blame_and_a_repro(command, tmp_path):
+def test_a_faulty_plugin_gets_reduction_blame_and_a_repro(warm_command, tmp_path):
     (tmp_path / "vendor.py").write_text(FAULTY)
-    done = command("fuzz", "--plugin", "vendor.py", "--cases", 150, "--seed", 0, "--jobs", 1, "--out", "run")
+    done = warm_command("fuzz", "--plugin", "vendor.py", "--cases", 150, "--seed", 0, "--out", "run")
     assert done.returncode == 1, done.stdout + done.stderr
     assert json.loads((tmp_path / "run/summary.json").read_text())["routes"].keys() == {"my-compiler"}
     (folder,) = tmp_path.glob("run/findings/*")

@@ -10,9 +10,8 @@ import pytest
 
 from benchmarks.check_models import FAULTY_PASS, buried
 from graphrift.campaign.check import route_options
-from graphrift.campaign.crew import InlineCrew
 from graphrift.cases.onnx_model import corrections
-from graphrift.cli import main, session
+from graphrift.cli import main
 from graphrift.errors import UsageError
 from graphrift.routes import BUILT_IN
 
@@ -38,9 +37,8 @@ UNTESTABLE = {"nan_into_reducemax", "topk_unsorted"}
 
 
 @pytest.fixture
-def check(workers, monkeypatch, tmp_path):
+def check(inline, unscripted, tmp_path):
     """Runs the command on the warm workers. Returns its status and its findings."""
-    monkeypatch.setattr(session, "ProcessCrew", lambda jobs, limits: InlineCrew(workers))
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit_:

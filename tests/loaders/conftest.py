@@ -1,9 +1,7 @@
 import onnx
 import pytest
 
-from graphrift.campaign import job
-from graphrift.campaign.crew import InlineCrew
-from graphrift.cli import main, session
+from graphrift.cli import main
 from graphrift.loaders import onnx_loader
 from graphrift.loaders.formats import identify
 from graphrift.loaders.loading import Request
@@ -42,12 +40,8 @@ def load(workers):
 
 
 @pytest.fixture
-def check_files(workers, monkeypatch, tmp_path):
+def check_files(inline, unscripted, tmp_path):
     """Runs `check` on the warm workers. Returns its status and the folders of its findings."""
-    monkeypatch.setattr(session, "ProcessCrew", lambda jobs, limits: InlineCrew(workers))
-    # Each try of a script in a new interpreter costs all of a framework's imports.
-    monkeypatch.setattr(job, "minimal_script", lambda *arguments: None)
-    monkeypatch.setattr(job, "fails_alone", lambda *arguments: True)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as exit_:

@@ -48,7 +48,7 @@ def graph(kind, shape=(3, 4)):
 
 
 @pytest.fixture
-def night(workers, tmp_path, monkeypatch):
+def night(workers, tmp_path, monkeypatch, unscripted):
     """Runs some cases through the pass with these faults, and gives the books of that run."""
     known = tmp_path / "known.toml"
     monkeypatch.setattr("graphrift.triage.investigate.SMALL", 0)
