@@ -41,7 +41,7 @@ _REFUSALS = (
 _HEADLINES = (
     # Each layer of C++ adds a line that says where it rethrew.
     r"^.*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n"
-    r"(?:While validating [^\n]*\n)?(?:Shape inference input shapes [^\n]*\n)?([^\n]+)",
+    r"(?:(?:While validating|Shape inference input shapes|FrontEnd API failed with) [^\n]*\n)*+([^\n]+)",
 )
 
 
