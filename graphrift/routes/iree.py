@@ -79,7 +79,12 @@ def _importable(typed: onnx.ModelProto, feeds: Feeds) -> None:
 
 
 # The importer's errors go on with the tensor or the node that they are about.
-@stage("frontend", "iree", headlines=(r"^(OnnxImportError: [^\n:]+)",))
+@stage(
+    "frontend",
+    "iree",
+    refusals=(r"^OnnxImportError: Unhandled ONNX TensorProto data",),
+    headlines=(r"^(OnnxImportError: [^\n:]+)",),
+)
 def _from_onnx(typed: onnx.ModelProto, feeds: Feeds, *, minimal: bool) -> None:
     "As iree-import-onnx does."
     info = onnx_importer.ModelInfo(typed)

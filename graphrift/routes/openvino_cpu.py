@@ -39,6 +39,7 @@ _REFUSALS = (
     r"(?i)\bunsupported (?:\w+ ){0,3}(?:precision|type|mode|rank)\b|\bsupports? only\b|\bonly supports?\b",
 )
 _HEADLINES = (
+    r"(Check '[^\n]*' failed at [^\n]*\d)\n*(?:Summary:|$)",  # It has no message.
     # Each layer of C++ adds a line that says where it rethrew.
     r"^.*(?:Exception from|failed at) [^\n]*?src/[^\n]*\n"
     r"(?:(?:While validating|Shape inference input shapes|FrontEnd API failed with) [^\n]*\n)*+([^\n]+)",

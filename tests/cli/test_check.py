@@ -67,12 +67,14 @@ def test_trap_gives_no_finding_on_any_route(check, tmp_path, name):
     # Each further value of an option would cost IREE a second.
     fixed = ("--option=opt_level=O0", "--option=cpu=host", "--option=data_tiling=False")
     status, found = check(MODELS / f"traps/{name}.onnxtxt", *() if BUILT_IN["onnx-iree"].missing() else fixed)
-    assert (status, found) == (3 * (name in UNTESTABLE), [])
     routes = tallies(tmp_path)
+    # IREE keeps a NaN as the reference does, which is a pass even where nobody has to.
+    assert (status, found) == (0 if any(tally["passed"] for tally in routes.values()) else 3, [])
     assert {"ort", "onnxsim", "onnx-tvm"} <= set(routes)
-    for tally in routes.values():
+    for route, tally in routes.items():
         assert tally["failed"] == tally["disputed"] == tally["harness_error"] == 0
-        assert tally["passed"] or name in UNTESTABLE
+        if not BUILT_IN[route].optional:
+            assert bool(tally["passed"]) == (name not in UNTESTABLE)
 
 
 def test_buried_bug_comes_back_alone_and_replays(command, tmp_path):
