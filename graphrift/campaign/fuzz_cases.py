@@ -46,6 +46,7 @@ FORWARD_ONLY = ("fullgraph", "freezing")
 """A backward pass starts outside the compiled graph, and freezing switches gradients off."""
 ALONE = ("promotions",)
 """Generators whose cases are chosen for being likely to fail, so that a pack of them would only be split."""
+SWEEP_EVERY = 4
 AVOIDED_SHARE = 0.15
 """Of the cases likely to be refused or to repeat a bug, those that still run: they may hold another."""
 
@@ -83,13 +84,16 @@ class FuzzCases:
         )
         name = self._generator(common.integer(0, 2**32 - 1))
         name = self.parents.get(item) or reaching(name, SeededChoices(*stream, "aim"), self.weights, target)
-        options, backward = _options(draw, route), GENERATORS[name].backward
+        sweep = route.packing.sweep if route.packing and not scope else ""
+        sweeps = sweep in self.weights and index % SWEEP_EVERY == SWEEP_EVERY - 1
+        name = sweep if sweeps else name
+        options, backward = {} if sweeps else _options(draw, route), GENERATORS[name].backward
         if backward:
             options = {key: value for key, value in options.items() if key not in FORWARD_ONLY}
         trace, steered = draw.integer(1, TRACE_EVERY) == 1, not common.chance(UNSTEERED_SHARE)
         # With every size symbolic, a compile's cost is no longer mostly a fixed one.
         packing = None if options.get("dynamic") or backward or name in ALONE else route.packing
-        packs = packing is not None and draw.chance(packing.share)
+        packs = packing is not None and (sweeps or draw.chance(packing.share))
         if packing and packs:
             target = replace(target, nodes=min(self.nodes, draw.choice(packing.sizes)), symbolic=False)
         elif route.packing:
@@ -102,7 +106,10 @@ class FuzzCases:
 
         def original(*number: int) -> Case:
             key = (*stream, name, *number)
-            make = partial(_generate, GENERATORS[name], SeededChoices(*key), target, refused)
+            own = target
+            if packing and sweeps:
+                own = replace(target, turn=(self.seed, index // SWEEP_EVERY * packing.graphs + sum(number)))
+            make = partial(_generate, GENERATORS[name], SeededChoices(*key), own, refused)
             return shared((key, target, *refused.items()), make, self.nodes) if self.shares else make()
 
         def varied(*number: int) -> Case:

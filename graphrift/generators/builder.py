@@ -53,6 +53,8 @@ class Target:
     workers: Workers | None = None
     """For the generators whose reference is the framework's own eager run."""
     scope: Scope | None = None
+    turn: tuple[int, int] | None = None
+    """For a generator that takes its subjects in turn: the seed of their order, and this graph's place."""
 
     @property
     def operators(self) -> tuple[Op, ...]:

@@ -18,6 +18,8 @@ WEIGHT_ELEMENTS = 4096
 
 _APPROXIMATING = frozenset(("function", "approximates", "normalizes"))
 _NEGLIGIBLE = 1e-6
+_LEVELS = 256
+_SMALLEST_NORMAL_HALF = 2.0**-14
 _MARGIN = 1.001
 """Attention masks are the largest float, and adding a score to one is no overflow."""
 
@@ -138,10 +140,28 @@ def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: 
         x, format_ = arrays[index], format_of(operands[index].float_type, standard.precision)
         if index in chosen:
             x = noise.relative(x, format_, op.terms)
-        if noise.flushes and format_.digits != 11 and (index in chosen or x.size <= WEIGHT_ELEMENTS):
-            x = np.where(np.abs(x) < format_.tiny, x * 0, x).astype(x.dtype, copy=False)
+        if index == 0 and (unit := _range_error(traits, operands)):
+            x = noise.absolute(x, unit)
+        if noise.flushes and (index in chosen or x.size <= WEIGHT_ELEMENTS):
+            x = _flushed(x, format_, standard)
         arrays[index] = x
     return arrays
+
+
+def _flushed(x: Array, format_: Format, standard: Standard) -> Array:
+    """The subnormals of float16 are sizeable numbers, which whoever promises tiny results keeps."""
+    is_half = format_.digits == FORMATS["float16"].digits
+    if is_half and "tiny" in standard.promises:
+        return x
+    least = _SMALLEST_NORMAL_HALF if is_half else format_.tiny
+    return np.where(np.abs(x) < least, x * 0, x).astype(x.dtype, copy=False)
+
+
+def _range_error(traits: Traits, operands: Sequence[Value]) -> float:
+    """Of a quantization that is computed from the ends of its range, as a FakeQuantize is."""
+    if "quantizes" not in traits or len(operands) < 2 or not operands[1].float_type:
+        return 0.0
+    return FORMATS["float32"].eps * _LEVELS * _finite_peak(operands[1].data) / 2
 
 
 def _rounded(
@@ -173,7 +193,10 @@ def _rounded(
         unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
     if op.error:
         unit = unit + op.error * (1 + np.abs(x)) / 4
+    unit = unit + _range_error(traits, operands)
     x = noise.absolute(x, unit) if np.any(unit) else x
+    if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.
+        x = _flushed(x, format_, standard)
     return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
 
 

@@ -92,6 +92,8 @@ class Packing(NamedTuple):
     """What a pack has in place of the options that were drawn."""
     emphasis: Mapping[str, float] = MappingProxyType({})
     """Factors on the weights of generators, by their groups."""
+    sweep: str = ""
+    """A generator that fills every few packs, and then takes its subjects in turn and not by chance."""
 
 
 class Measured(NamedTuple):

@@ -53,7 +53,7 @@ PACKING = Packing(
     share=0.75,
     options={"fullgraph": True},
     emphasis={
-        **{"kernels": 11, "expressions": 4, "lanes": 2, "strides": 1.5, "op-db": 0.5, "promotions": 0.2},
+        **{"kernels": 4, "expressions": 4, "lanes": 2, "strides": 1.5, "op-db": 0.5, "promotions": 0.2},
         **{
             "pattern": 0.2,
             "backward": 0.5,
@@ -64,6 +64,7 @@ PACKING = Packing(
             "chain": 0.5,
         },
     },
+    sweep="kernels",
 )
 
 # Tracing has a fixed cost too, of about one small graph. Whether outputs share memory costs next to nothing.

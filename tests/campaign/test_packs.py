@@ -14,6 +14,7 @@ from graphrift.extensions.loading import Extensions, UserFile, all_routes
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.packing import companions, packed, packs_well
+from graphrift.generators.torch_databases.entries import in_turn
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline
@@ -162,3 +163,15 @@ def test_most_inductor_cases_are_packs_and_their_command_repeats_them(workers, p
     again = FuzzCases(1, 4, {origin["generator"]: 1}).make(origin["index"], route, workers)
     assert again.trial.case.to_json() == packs[0].trial.case.to_json()
     assert again.trial.options == packs[0].trial.options
+
+
+def test_inductor_takes_its_kernels_in_turn(workers, planted):
+    cases = FuzzCases(1, 4, {"kernels": 1e-9, "random": 1})
+    made = cases.make(3, planted["inductor"], workers)
+    assert made.origin["generator"] == "kernels"
+    assert len({member.graph.nodes[0].op for member in made.members}) > 0.8 * len(made.members) > 16
+    target = Target("torch", workers=workers)
+    turns = [in_turn(replace(target, turn=(1, place)), lambda entry: True) for place in range(900)]
+    first = [entry.name for entry, round_ in turns if round_ == 0]
+    assert len(set(first)) == len(first) > 400
+    assert turns[len(first)][0].name == first[0]

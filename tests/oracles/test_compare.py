@@ -5,6 +5,7 @@ import pytest
 
 from graphrift.generators.builder import Builder, Target
 from graphrift.ir.types import Invalid
+from graphrift.numerics.standard import Standard
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.routes import BUILT_IN
@@ -155,3 +156,19 @@ def test_a_remainder_may_cancel_by_a_rounding_of_its_dividend_and_no_more():
     standard = BUILT_IN["inductor"].profile.standard
     assert not Reference(case).compare([[np.float32([0]), *inputs]], standard=standard).mismatch
     assert Reference(case).compare([[np.float32([0.03]), *inputs]], standard=standard).mismatch
+
+
+def test_a_quantization_may_round_at_the_ends_of_its_range():
+    g = builder()
+    scale, zero = g.constant(1.25, "float32"), g.constant(0, "int8")
+    case = g.finish(g.dequantize(g.quantize(fed(g, [0, 0.624999]), scale, zero), scale, zero))
+    assert symptom(case, np.float32([1.5e-5, 1.25])) is None
+    assert symptom(case, np.float32([1e-2, 0])) == "wrong-value"
+
+
+@pytest.mark.parametrize(("promises", "wrong"), [((), False), (("tiny",), True)])
+def test_a_subnormal_float16_may_be_flushed_unless_tiny_results_are_promised(promises, wrong):
+    g = builder()
+    case = g.finish(g.mul(fed(g, [0.0005], "float16"), fed(g, [0.1], "float16")))
+    results = [[np.float16([0]), *case.feeds[0].values()]]
+    assert bool(Reference(case).compare(results, standard=Standard(frozenset(promises))).mismatch) == wrong

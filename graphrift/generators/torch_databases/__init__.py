@@ -1,6 +1,7 @@
 """Operators and modules from PyTorch's own test databases, varied in the ways that its CI does not."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.generators.builder import Target
@@ -15,15 +16,20 @@ from graphrift.generators.torch_databases import (
     samples,
 )
 from graphrift.generators.torch_databases.editor import DTYPE_WEIGHTS, Variation
-from graphrift.generators.torch_databases.entries import some_entry, traits
+from graphrift.generators.torch_databases.entries import in_turn, some_entry, traits
 from graphrift.generators.torch_databases.samples import Entry
 from graphrift.generators.torch_databases.varying import varied
-from graphrift.ir.types import require
+from graphrift.ir.types import Invalid, require
 from graphrift.ops.choices import Choices
 
 __all__ = ["drawn", "expressions", "from_entry", "promotions", "rewritten"]
 
 LONG, LONG_SHARE = 10, 0.1
+ROUNDS = (
+    *(("float32", 0), ("float32", 1), ("bfloat16", 1), ("int32", 0), ("float64", 0), ("float16", 1)),
+    *(("int64", 1), ("uint8", 0), ("bfloat16", 0), ("int8", 1), ("bool", 0)),
+)
+"""Of a sweep over the kernels: each has a dtype and a number of variations."""
 
 
 def from_entry(
@@ -80,6 +86,12 @@ def kernel_sample(draw: Choices, target: Target) -> EagerCase:
         return weight * (0.2 if traits(entry) & {"moves", "casts"} else 1)
 
     favoured = {operands.python_scalar: 25, layouts.resized: 15}
+    if target.turn:
+        entry, round_ = in_turn(target, lambda entry: favour(entry) > 0.5)
+        dtype, variations = ROUNDS[round_ % len(ROUNDS)]
+        with suppress(Invalid):
+            require(dtype in entry.dtypes, "it has no such kernel")
+            return from_entry(draw, target, entry, dtype, variations, favoured=favoured)
     dtypes = {**DTYPE_WEIGHTS, "float32": 70, "float64": 10}
     return drawn(
         draw, target, dtypes, modules=False, counts=(0, 0, 0, 1, 1, 2), favour=favour, favoured=favoured

@@ -7,7 +7,7 @@ from graphrift.generators.torch_databases import samples
 from graphrift.generators.torch_databases.samples import Entry
 from graphrift.numerics.names import own_to_canonical
 from graphrift.numerics.traits import Traits, traits_of
-from graphrift.ops.choices import Choices
+from graphrift.ops.choices import Choices, SeededChoices
 
 # Compilers leave most of these to the eager kernel, or people seldom call them.
 _RARE = ("linalg.", "fft.", "signal.", "masked.", "special.", "_")
@@ -23,6 +23,17 @@ def some_entry(draw: Choices, target: Target, favour: Callable[[Entry], float]) 
     entries = [entry for entry in samples.catalogue(target.workers).entries if _suits(entry, target)]
     weights = [_weight(entry) * favour(entry) for entry in entries]
     return draw.weighted(entries, weights if any(weights) else list(map(_weight, entries)))
+
+
+def in_turn(target: Target, wanted: Callable[[Entry], bool]) -> tuple[Entry, int]:
+    """The common entry whose turn it is, and how often it has had one. Chance leaves many out for long."""
+    assert target.workers and target.turn
+    entries = [
+        e for e in samples.catalogue(target.workers).entries if wanted(e) and not e.name.startswith(_RARE)
+    ]
+    seed, place = target.turn
+    round_, place = divmod(place, len(entries))
+    return SeededChoices(seed, "turns").shuffled(entries)[place], round_
 
 
 def _weight(entry: Entry) -> float:
