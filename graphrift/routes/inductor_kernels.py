@@ -10,6 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+__tracebackhide__ = True
+"""An error keeps the origin that it has without this module."""
+
 _INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 _ENTRY = re.compile(r'(extern "C"\s+void\s+)kernel\(')
 

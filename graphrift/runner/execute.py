@@ -117,7 +117,7 @@ def describe(error: BaseException, stage: int | None) -> tuple[str, int | None, 
             break
         root = inner
     frames = [frame for frame, _ in traceback.walk_tb(root.__traceback__)]
-    code = frames[-1].f_code
+    code = [frame for frame in frames if not frame.f_globals.get("__tracebackhide__")][-1].f_code
     origin = "" if code.co_filename.startswith("<") else f"{Path(code.co_filename).name}:{code.co_name}"
     message = f"{type(error).__name__}: {error}"
     if root is not error and str(root) not in message:
