@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.cases.case import Case
+from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import INDICES, Array, dtype_of
@@ -177,7 +178,8 @@ class _Study:
         self.operands(whole)
         if len(self.trial.case.operations()) <= FEW_NODES:
             self.attributes(whole)
-        if DIALECTS[self.trial.case.dialect].onnx_model:
+        # The reducer has tried the usual opset on a graph of ours, and never on a user's model.
+        if isinstance(self.trial.case, GraphCase) and DIALECTS[self.trial.case.dialect].onnx_model:
             opset = re.search(r'opset_import: \["" : (\d+)', self.trial.program.source)
             self.trigger |= (
                 {"opset": f"in a model of opset {opset[1]}"}
