@@ -57,7 +57,7 @@ def test_a_faulty_plugin_gets_reduction_blame_and_a_repro(warm_command, tmp_path
 
 def test_the_assertion_fails_with_a_repro(tmp_path):
     (tmp_path / "vendor.py").write_text(FAULTY)
-    with pytest.raises(AssertionError, match=r"(?s)wrong value on relu.*actual = "):
+    with pytest.raises(AssertionError, match=r"(?s)Relu is wrong.*actual = "):
         assert_correct(relu(), runpy.run_path(str(tmp_path / "vendor.py"))["ROUTES"][0])
 
 

@@ -37,7 +37,7 @@ def run(pytester, monkeypatch):
 def test_a_new_finding_fails_its_test_and_names_the_repro(run, pytester):
     result = run("-n2", "--graphrift-cases=6", "--graphrift-seed=5", "--graphrift-out=night")
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["new finding: planted: crash*night/findings/planted-*/repro.py"])
+    result.stdout.fnmatch_lines(["new finding: [[]planted] * fails*night/findings/planted-*/repro.py"])
     summary = json.loads((pytester.path / "night/summary.json").read_text())
     assert (summary["seed"], summary["routes"].keys()) == (5, {"fuse-conv", "faulty"})
 
@@ -45,7 +45,7 @@ def test_a_new_finding_fails_its_test_and_names_the_repro(run, pytester):
 def test_a_finding_can_be_printed_without_failing(run):
     result = run("--graphrift-cases=6", "--graphrift-seed=5", "--graphrift-exit-zero", "-k", "faulty")
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["new finding: planted*"])
+    result.stdout.fnmatch_lines(["new finding: [[]planted] *"])
 
 
 def test_a_bad_option_is_a_usage_error(run):

@@ -343,7 +343,8 @@ class Finding:
         if self.case_kind == "script":
             return f"A script with {', '.join(self.calls[:3])}".removesuffix(" with ")
         named = self.named if len(self.named) <= NAMED else [*self.named[:2], "…", *self.named[-2:]]
-        return " → ".join(named) if named and self.reduced else f"A graph of {self.nodes} nodes"
+        is_told = named and (self.reduced or self.nodes <= NAMED)
+        return " → ".join(named) if is_told else f"A graph of {self.nodes} nodes"
 
     @property
     def predicate(self) -> str:

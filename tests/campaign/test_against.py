@@ -1,6 +1,7 @@
 """`--against`: only what is right in a second environment is a regression."""
 
 import json
+import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -79,7 +80,7 @@ def test_only_a_regression_is_a_finding(cli, old):
 
     status, said = cli("replay", "run", "--against", old)
     assert (status, "broken here: 1" in said) == (1, True), said
-    status, said = cli("replay", "run", "--python", old, "--against", "python")
+    status, said = cli("replay", "run", "--python", old, "--against", sys.executable)
     assert (status, "fixed here: 1" in said) == (0, True), said
 
 

@@ -136,9 +136,9 @@ def test_noise_excuses_rounding_and_no_more_behind_an_attention_mask(onnx_case, 
     assert Reference(case).compare([[y + np.float32(0.01), *inputs]]).mismatch.symptom == "wrong-value"
 
 
-def test_large_model_pays_for_its_noise_once(onnx_case):
+def test_large_model_draws_its_noise_in_two_lots(onnx_case):
     small, large = (onnx_case(attention(layers), x=[0.3, 2], mask=[1, 1]) for layers in (1, 100))
-    assert [len(list(islice(case.spreads(0, STRICT), 3))) for case in (small, large)] == [3, 1]
+    assert [len(list(islice(case.spreads(0, STRICT), 3))) for case in (small, large)] == [3, 2]
 
 
 def test_float16_overflow_that_a_wider_type_avoids_is_excused(onnx_case):
