@@ -116,7 +116,7 @@ def test_hypothesis_shrinks_a_graph():
     assert len(case.operations()) == 2
 
 
-@pytest.mark.parametrize("arguments", [{"dialect": "jax"}, {"max_nodes": 0}, {"generator": "nope"}])
+@pytest.mark.parametrize("arguments", [{"dialect": "xla"}, {"max_nodes": 0}, {"generator": "nope"}])
 def test_bad_arguments_to_the_strategy_are_named(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         graphs(**arguments)
