@@ -28,7 +28,7 @@ from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, with
 from graphrift.triage.diagnosis import Diagnosis, Nearby
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
-from graphrift.triage.reduce import same_failure
+from graphrift.triage.reduce import fades, same_failure
 
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 2
@@ -149,7 +149,8 @@ class _Study:
         suspect = Suspect(mismatch.feed, mismatch.tensor) if mismatch else Suspect()
         change(Search(self.trial.case, suffices, lambda: suspect))
         for case, verdict in tried[-1:]:
-            self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
+            if not fades(self.trial, self.verdict, replace(self.trial, case=case), verdict):
+                self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
 
     def cut(self, key: str, words: str, cut: Cut, right: str) -> None:
         self.vary(key, words, lambda search: attempt(search, [cut], None), right)

@@ -29,13 +29,13 @@ def hard_case(values, dtype):
     return OnnxCase(model, feeds)
 
 
-def wrong_where(condition):
-    """A route whose Neg gives 7 for some values."""
+def wrong_where(condition, result="7"):
+    """A route whose Neg gives another result for some values."""
     fault = (
         "if any(node.op_type == 'Neg' for node in model.graph.node):\n"
         "    for row in results:\n"
         "        x = -row[0]\n"
-        f"        row[0] = np.where({condition}, 7, row[0]).astype(x.dtype)\n"
+        f"        row[0] = np.where({condition}, {result}, row[0]).astype(x.dtype)\n"
     )
     stages = (*ort.BASELINE.stages, Stage("compile", "planted", fault))
     return Route("planted", "onnx", "planted", "planted", lambda _: stages, ort.BASELINE, ort.PACKAGES)
@@ -93,3 +93,9 @@ def test_the_class_is_known_before_the_cosmetic_passes(workers):
 def test_a_failure_that_needs_an_earlier_call_keeps_it(workers):
     trial = Trial(wrong_where("np.isnan(x) & (row is not results[0])"), hard_case(FLOATS, "float32"))
     assert len(reduction_of(workers, trial).trial.case.feeds) == 2
+
+
+def test_an_error_that_grows_with_the_value_is_not_reduced_to_a_trace(workers):
+    route = wrong_where("np.abs(x) < 1", "row[0] + 3e-8")
+    reduction = reduction_of(workers, Trial(route, hard_case([1e-12, 2.0], "float32")))
+    assert list(hard_values(reduction.trial.case)) == [("tiny", "below 1e-5")]
