@@ -68,7 +68,9 @@ def _largest(traits: Traits, value: Value, standard: Standard) -> float:
         return log(min(own.largest, 1e38)) / 2 if exponential else own.ordinary
     if "normalizes" in traits and "orders" not in traits:
         # Our own kernel squares it. Nobody has documented the range of an operator that is not listed.
-        return own.ordinary if "ranks" in traits else sqrt(FORMATS[float_name(value.data)].largest) / 100
+        squarable = sqrt(FORMATS[float_name(value.data)].largest) / 100
+        # Any kernel may add or subtract two of its elements.
+        return own.ordinary if "ranks" in traits else min(squarable, own.largest / 4)
     return inf
 
 

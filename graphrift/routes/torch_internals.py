@@ -21,7 +21,8 @@ SETTINGS = (
     "constant_and_index_propagation",
     "unroll_reductions_threshold",
 )
-VECTOR_SETTINGS = ("cpp.simdlen", "cpp.enable_loop_tail_vec")
+# A switch for the tails alone would cure whatever fails in a short row, and split one bug in two.
+VECTOR_SETTINGS = ("cpp.simdlen",)
 # Without these passes there is no graph that Inductor can lower.
 REQUIRED_PASSES = re.compile(r"stable_sort|decompose_|fix_auto_functionalized")
 

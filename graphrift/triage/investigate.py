@@ -189,6 +189,9 @@ class Investigator:
             return self._diagnose(replace(start, trial=cause[0], verdict=cause[1]), repeats, compile_seconds)
         if reduction.finished and start.rate == 1 and (repeat := self._recognize(trial, verdict, repeats)):
             return repeat
+        if reduction.finished:  # It may have stopped short for a suspected repeat.
+            reduction.run()
+            trial, verdict = replace(reduction.trial, route=route), reduction.verdict
         rate, runs = start.rate, 5 if route.cost < CHEAP and not _hangs(verdict) else 1
         if runs > 1 or trial.case is not start.trial.case or trial.options != start.trial.options:
             rate, verdict = self._confirm(trial, verdict, runs)

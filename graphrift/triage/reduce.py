@@ -42,6 +42,7 @@ class Reduction:
 
     def __post_init__(self) -> None:
         self._tried = {_key(self.trial)}
+        self._search = Search(self.trial.case, self._case_fails, self._suspect)
         self._started, self._nodes, self._announced = (
             time.monotonic(),
             len(self.trial.case.operations()),
@@ -49,14 +50,14 @@ class Reduction:
         )
 
     def run(self, enough: Callable[[Trial], bool] = lambda trial: False) -> None:
-        """`enough` is asked once all that remains matters to the bug. A yes skips the cosmetic passes."""
-        search = Search(self.trial.case, self._case_fails, self._suspect)
+        """`enough` is asked once all that remains matters to the bug. A yes leaves the cosmetic passes to a
+        further run."""
         try:
             self._drop_options()
-            search.run(cosmetic=False)
+            self._search.run(cosmetic=False)
             self._drop_options()
             if not enough(self.trial):
-                search.run()
+                self._search.run()
         except _OutOfTime:
             return
         finally:

@@ -150,3 +150,12 @@ def test_a_pass_that_cures_by_luck_is_not_blamed(workers, planted):
     trial = Trial(replace(planted["planted-no-cure"], stages=lambda _: stages), graph("tanh"))
     diagnosis = Investigator(workers, planted).investigate(trial, judge(workers, trial), ())
     assert diagnosis.blame.passes == ("fold",)
+
+
+def test_a_suspected_repeat_that_is_another_bug_is_reduced_to_the_end(workers, planted):
+    route = planted["planted-no-cure"]
+    trial = Trial(route, graph("tanh"))
+    verdict = judge(workers, trial)
+    lookalike = Signature.of(verdict, trial, ["some_pass"])
+    outcome = Investigator(workers, planted).investigate(trial, verdict, [lookalike])
+    assert [x.size for x in outcome.trial.case.feeds[0].values()] == [1]

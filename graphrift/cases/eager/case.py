@@ -154,7 +154,8 @@ class EagerCase:
     def reductions(self) -> Passes:
         inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))
         fewer = first_failing(lambda case: rebuild.fewer_gradients(case.graph, case.feeds))
-        return passes(shrinking=[fewer], deciding=[inside]) if self.ask else Passes()
+        numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
+        return passes(shrinking=[fewer], deciding=[inside, numbers]) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
         return removal.without(self, ops)
@@ -191,6 +192,7 @@ class EagerCase:
 
 
 def _settings(node: Node) -> str:
-    """Its real numbers, which are the thresholds that hard values aim at."""
-    arguments = [*((f"arg{place}", value) for place, value in enumerate(node.args)), *node.kwargs.items()]
-    return ", ".join(f"{key}={value}" for key, value in arguments if type(value) is float)
+    """Its real numbers, which are the thresholds that hard values aim at, and the modes that it names."""
+    numbers = [(f"arg{place}", value) for place, value in enumerate(node.args) if type(value) is float]
+    named = [(key, value) for key, value in node.kwargs.items() if type(value) in (float, str)]
+    return ", ".join(f"{key}={value!r}" for key, value in (*numbers, *named))

@@ -13,6 +13,7 @@ from graphrift.emit import DIALECTS
 from graphrift.fxtext.graph import Argument, Ref, references
 from graphrift.ir.types import Array
 from graphrift.reduction import cut as cuts
+from graphrift.reduction.hard_values import is_hard, ordinary_limit
 from graphrift.reduction.search import all_then_each
 
 # The usual operators that a framework does not simply call by their canonical names.
@@ -126,6 +127,20 @@ def views_inside(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable
     for some in all_then_each([node.name for node in graph.nodes if node.outside and node.op != LEAF]):
         nodes = [replace(node, outside=False) if node.name in some else node for node in graph.nodes]
         yield ("inside", *some), FedGraph(replace(graph, nodes=nodes), feeds)
+
+
+def ordinary_numbers(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
+    """A 2 in place of the hard Python numbers of a node."""
+
+    def tamed(leaf: Argument) -> Argument:
+        if type(leaf) is float and is_hard(np.array(leaf)):
+            return 2.0
+        return 2 if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")) else leaf
+
+    for place, node in enumerate(graph.nodes):
+        if repr(other := node.mapped(tamed)) != repr(node):
+            nodes = [*graph.nodes[:place], other, *graph.nodes[place + 1 :]]
+            yield ("numbers", node.name), FedGraph(replace(graph, nodes=nodes), feeds)
 
 
 def fewer_gradients(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:

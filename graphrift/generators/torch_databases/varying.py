@@ -34,6 +34,9 @@ _OVERLAPPING = (
     "unfold",
     "meshgrid",
     "cartesian_prod",
+    # PyTorch leaves it to the caller not to write through these.
+    "unsafe_split",
+    "unsafe_chunk",
 )
 # Their in-place forms change a tensor's shape and strides, and not its memory.
 _RESHAPING = (

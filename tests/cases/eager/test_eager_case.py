@@ -16,6 +16,7 @@ from graphrift.loaders import fx_loader
 from graphrift.loaders.loading import Request
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.eager import ask
+from graphrift.reduction.search import Search
 
 f32 = partial(np.array, dtype=np.float32)
 
@@ -146,3 +147,21 @@ def test_literals_read_back_as_they_were():
 def test_an_operator_has_one_name_in_every_spelling():
     spellings = ["torch.ops.aten.add_.Tensor", "Tensor.add", "operator.add", "tf.raw_ops.AddV2"]
     assert set(map(kinds.base, spellings)) == {"add"}
+
+
+def test_a_hard_python_number_is_kept_only_where_it_matters(torch_case):
+    case = torch_case("a = x * 1e30; y = torch.add(a, x, alpha=1e-20); return y", x=f32([1, 2]))
+    search = Search(case, lambda other: "alpha=" in (text := other.program().source) and "1e+30" in text)
+    search.run(cosmetic=False)
+    assert "alpha=2.0" in search.case.program().source
+
+
+def test_a_mode_is_among_a_node_s_settings(torch_case):
+    case = torch_case("y = torch.div(x, x, rounding_mode='floor'); return y", x=f32([1, 2]))
+    assert [each.detail for each in case.operations()] == ["rounding_mode='floor'"]
+
+
+def test_an_interpolation_may_overflow_between_the_largest_numbers(torch_case):
+    body = "y = torch.nn.functional.interpolate(x, size=3, mode='linear'); return y"
+    assert accepts(torch_case(body, x=f32([[[-3e38, 3e38]]])), [[[-3e38, np.inf, 3e38]]])
+    assert not accepts(torch_case(body, x=f32([[[-3e30, 3e30]]])), [[[-3e30, np.inf, 3e30]]])
