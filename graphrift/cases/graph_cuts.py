@@ -141,6 +141,8 @@ def usual_style(fresh: Callable[[], GraphEditor]) -> Ideas:
     editor = fresh()
     unusual = [(node.outputs, key) for node in editor.nodes for key in _USUAL if getattr(node, key)]
     for some in all_then_each([*editor.style, *unusual]):
+        if some == ("opset",) and "ir_3" in editor.style:  # No real file has today's opset in that version.
+            continue
         plain = fresh().with_style(**{key: None for key in editor.style if key in some})
         plain.nodes = [
             replace(node, **{key: _USUAL[key] for key in _USUAL if (node.outputs, key) in some})

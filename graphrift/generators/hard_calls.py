@@ -90,6 +90,6 @@ def structural(operations: Sequence[Operation], types: Mapping[str, str]) -> set
             steers = "bool" not in dtype and (
                 is_steering(traits, place, "int" not in dtype) or (not traits and "int" in dtype)
             )
-            if feeds_one or steers:
+            if feeds_one or steers or "iterates" in traits:
                 fixed.add(name)
     return fixed

@@ -206,10 +206,14 @@ def _finite_peak(x: Array) -> float:
 
 def _cancellation(op: Operator, operands: Sequence[Value], index: int, shaken: Array, format_: Format) -> Any:
     """Where the mean is k deviations large, noise on the operand moves the result by k units, and the
-    variance in one pass by k squared."""
+    variance in one pass by k squared. Where that leaves nothing of the variance, the result is open."""
     plain = op.kernel([value.data for value in operands])[index].data.astype(np.float64)
-    moved = np.nan_to_num(np.abs(shaken - plain))
-    return moved**2 / (format_.eps * max(1, op.terms / 16) * np.clip(_finite_peak(plain), format_.eps, 1))
+    moved, peak = np.nan_to_num(np.abs(shaken - plain)), _finite_peak(plain)
+    error = moved**2 / (format_.eps * max(1, op.terms / 16) * np.clip(peak, format_.eps, 1))
+    x = operands[0].data.astype(np.float64)
+    if x.size and (width := np.ptp(x)) > 0:  # Two elements are normalized to -1 and 1 under any noise.
+        error = np.fmax(error, peak * format_.eps * (2 * np.abs(x).min() / width) ** 2)
+    return np.where((peak > 0) & (error > 4 * peak), format_.largest, error)
 
 
 def _saturated(traits: Traits, operands: Sequence[Value], result: Value) -> Array:

@@ -14,6 +14,9 @@ from graphrift.numerics.masks import tried_on
 from graphrift.numerics.traits import ERRORLESS
 from graphrift.numerics.values import Format, Operator, Value
 
+_BY_A_DEVIATION = 1e3
+"""What a division by a small one may add. The bound itself takes every operand as 1 at least."""
+
 
 def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Format) -> Any:
     traits, floats = op.traits, [value for value in operands if value.float_type]
@@ -52,6 +55,7 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
     else:
         high = tried_on(op, [factor(v) if v.float_type else v.data for v in operands], np.abs, np.inf)
         high = high * (op.terms if "averages" in traits else 1)
+        high = high * (_BY_A_DEVIATION if "normalizes" in traits else 1)
     return np.fmax(
         np.where(np.isnan(high), np.inf, high), np.where(np.isinf(result.data), 1, abs(result.data))
     )

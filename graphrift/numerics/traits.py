@@ -40,6 +40,7 @@ Trait: TypeAlias = Literal[
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
+    "iterates",  # Its time grows with the magnitude of an operand.
     "arbitrary",  # Random or uninitialized.
 ]
 Traits: TypeAlias = frozenset[Trait]
@@ -173,7 +174,8 @@ _TORCH = {
         legendre_polynomial_p shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u
         shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w""",
     "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
-    "normalizes jumps ranks": "histogram histogramdd",
+    "normalizes jumps ranks": "histogram histogramdd zeta",
+    "iterates": "polygamma zeta",
 }
 
 # And those that only JAX has.

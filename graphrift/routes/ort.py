@@ -106,7 +106,7 @@ def _unoptimized(model: onnx.ModelProto, *, minimal: bool) -> None:
     )
 
 
-@stage("run", "onnxruntime", headlines=HEADLINES)
+@stage("run", "onnxruntime", headlines=HEADLINES, cause=r"are missing from input feed")
 def run(session: ort.InferenceSession, feeds: Feeds) -> None:
     results = [session.run(None, feed) for feed in feeds]
 
@@ -136,9 +136,18 @@ def infer_shapes(model: onnx.ModelProto) -> None:
     model = onnx.shape_inference.infer_shapes(model)
 
 
-def checked(system: str, stage: str = "optimize", **fields: Any) -> Stage:
+# A tool that breaks one of these rules of the file's form does so whatever the operators are.
+_OF_THE_FORM = (
+    r"in initializer but not in graph input",
+    r"(?<=\w) for operator Constant\b",
+)
+
+
+def checked(system: str, stage: str = "optimize", causes: Sequence[str] = (), **fields: Any) -> Stage:
     """Holds a tool to having produced a model that is invalid only in ways that its input was."""
-    lenient, fields = _check(), {"name": stage, "system": system, "shows": _printed(), **fields}
+    cause = "|".join((*_OF_THE_FORM, *causes))
+    lenient = _check()
+    fields = {"name": stage, "system": system, "shows": _printed(), "cause": cause, **fields}
     return replace(lenient, otherwise=lenient.otherwise and replace(lenient.otherwise, **fields), **fields)
 
 

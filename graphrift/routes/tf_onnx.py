@@ -169,7 +169,7 @@ def conversion(options: Options) -> tuple[Stage, ...]:
     catch_errors = option(options, OPTIONS, "catch_errors")
     optimize = _optimize(catch_errors=catch_errors, off=switched(options), switchable=OFF in options)
     # tf2onnx does not ask whether ONNX defines an operator for a dtype, whichever the operator.
-    stages = *_converted(options), optimize, ort.checked("tf2onnx", cause="has unsupported type")
+    stages = *_converted(options), optimize, ort.checked("tf2onnx", causes=["has unsupported type"])
     is_usual = all(option(options, OPTIONS, name) == OPTIONS[name][0] for name in OPTIONS if name != "opset")
     return _with_plain_forms(stages, option(options, OPTIONS, "opset")) if is_usual else stages
 

@@ -38,6 +38,8 @@ KERNEL_LIMITS = (
     r"^\w+: [^\n]*(?i:not (?:yet |currently )?(?:support|implement)|unsupported|doesn't support"
     r"|only supports?|\bonly [^\n]* supported)",
 )
+# FLOOR_DIV and FLOOR_MOD check their divisors. The infinity or NaN that TensorFlow gives is not promised.
+CHECKED_DIVISOR = r"Division by 0"
 
 HEADLINES = (
     r"error: (?:loc\([^\n]*?\): )?+([^\n]+?) on (?:row|col), expected",
@@ -126,7 +128,7 @@ def _analyzed(blob: bytes) -> None:
 @stage(
     "run",
     "tflite",
-    refusals=KERNEL_LIMITS,
+    refusals=(*KERNEL_LIMITS, CHECKED_DIVISOR),
     headlines=HEADLINES,
     cause=_KERNEL_ERROR,
     shows=_analyzed(),

@@ -110,7 +110,7 @@ def _stages(options: Options) -> tuple[Stage, ...]:
     if "translation" in options.get(OFF, ()):  # Blame is not offered this, since it names no pass.
         return *converted, _untranslated(), call("module")
     # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
-    check = ort.checked("pytorch", "frontend", cause="has unsupported type")
+    check = ort.checked("pytorch", "frontend", causes=["has unsupported type"])
     session, off = ort.BASELINE.stages[0], switched(options)
     return *converted, _optimize(off=off), _model(), check, session, _run(off=off), _write_inputs()
 

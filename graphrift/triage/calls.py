@@ -55,12 +55,16 @@ def calls_of(case: Case) -> list[str]:
 
 
 def _onnx_name(operation: Operation, source: str) -> str:
+    own = operation.op.title().replace("_", "") if operation.op.islower() else operation.op
     for output in map(re.escape, operation.outputs):
         if found := re.search(
-            rf'(?m)^ *(?:\[[^]\n]*\] )?(?:[^=\n]*, )?"?{output}"?(?:, [^=\n]*)? = ([\w.]+)', source
+            rf'(?m)^ *(?:\[[^]\n]*\] )?(?:[^=\n]*, )?"?{output}"?(?:, [^=\n]*)? = ([\w.]+)([^\n]*)', source
         ):
-            return found[1]
-    return operation.op.title().replace("_", "") if operation.op.islower() else operation.op
+            # The last node of a spelling in several steps reads one of its temporaries.
+            steps = set(re.findall(r"[( ](t\d+)[,)]", found[2])).difference(operation.inputs)
+            is_another = steps and _likeness(found[1], own) <= 0
+            return f"{own} (written out)" if is_another else found[1]
+    return own
 
 
 def _python_name(operation: Operation, values: Mapping[str, ast.expr], of_the_graph: set[str]) -> str:

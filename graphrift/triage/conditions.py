@@ -13,7 +13,7 @@ OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 ORDER = (
     "dtype", "values", "negative", "index", "empty", "scalar", "symbolic", "calls", OPTION, "second use",
-    "attribute", "size", "constant", "opset",
+    "attribute", "size", "constant", "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")

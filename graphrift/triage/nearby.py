@@ -33,7 +33,7 @@ from graphrift.triage.reduce import fades, same_failure
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 2
 FEW_NODES = 4
-"""In a longer pattern, any attribute that is changed only keeps it from matching."""
+"""In a longer pattern, an attribute or a size that is changed only keeps it from matching."""
 LEAST_TELLING_SIZE = 5
 
 
@@ -82,6 +82,7 @@ class _Study:
         """A condition matters unless the failure is still there without it."""
         if same_failure(verdict, self.verdict):
             self.trigger.pop(key, None)
+            self.right = [other for other in self.right if other != right]
         elif verdict.outcome == "passed":
             self.trigger[key] = words
             self.right += [right] * (right not in self.right)
@@ -176,8 +177,9 @@ class _Study:
         if len(whole.outputs) > 1:
             words = self.trigger.get("second use", "beside another output")
             self.vary("second use", words, nodes.fewer_outputs, "with a single output")
-        self.operands(whole)
-        if len(self.trial.case.operations()) <= FEW_NODES:
+        is_short = len(self.trial.case.operations()) <= FEW_NODES
+        self.operands(whole, is_short)
+        if is_short:
             self.attributes(whole)
         # The reducer has tried the usual opset on a graph of ours, and never on a user's model.
         if isinstance(self.trial.case, GraphCase) and DIALECTS[self.trial.case.dialect].onnx_model:
@@ -187,8 +189,12 @@ class _Study:
                 if opset and int(opset[1]) != DEFAULT_OPSET
                 else {}
             )
+            if self.trial.case.graph.style.get("ir_3"):
+                self.trigger["opset"] = "in a model of IR version 3"
+            elif self.trial.case.graph.style.get("constants") == "inputs":
+                self.trigger["listed"] = "when initializers are listed as inputs"
 
-    def operands(self, whole: Cut) -> None:
+    def operands(self, whole: Cut, is_short: bool) -> None:
         first = {name for node in whole.nodes for name in node.reads[:1]}
         leaves = {name: arrays[0] for name, arrays in whole.leaves.items()}
         data_types = {array.dtype for name, array in leaves.items() if name in first}
@@ -205,10 +211,11 @@ class _Study:
             negative = [
                 name for name in names if leaves[name].dtype.kind in "if" and (leaves[name] < 0).any()
             ]
-            if negative and (
-                key == "index" or (self.verdict.symptom == "wrong-value" and "values" not in self.trigger)
-            ):
+            of_values = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
+            if negative and (key == "index" or of_values):
                 self.cut(key, words, whole.mapped(_positive, negative), right)
+            if key == "negative" and key in self.trigger:  # Or two elements that are swapped became equal.
+                self.cut(key, words, whole.mapped(_positive_and_apart, negative), right)
         if scalars := [name for name in data & first if leaves[name].ndim == 0]:
             vectors = whole.mapped(lambda _, array: array.reshape(1), scalars)
             self.cut("scalar", "on a scalar", vectors, "on a tensor of rank 1")
@@ -219,7 +226,7 @@ class _Study:
             words = "with a constant operand" if whole.feeds[0] else "on constants"
             self.cut("constant", words, fed, "with inputs in the place of its constants")
         size = max((size for name in data for size in leaves[name].shape), default=0)
-        if size >= LEAST_TELLING_SIZE and "symbolic" not in self.trigger:
+        if is_short and size >= LEAST_TELLING_SIZE and "symbolic" not in self.trigger:
             self.vary(
                 "size",
                 f"with a size of {size}",
@@ -252,6 +259,10 @@ class _Study:
 
 def _positive(_: str, array: Array) -> Array:
     return np.asarray(np.abs(array))
+
+
+def _positive_and_apart(_: str, array: Array) -> Array:
+    return np.where(array < 0, np.abs(array) + np.abs(array).max(), array).astype(array.dtype)
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

@@ -121,7 +121,7 @@ def same_failure(a: Verdict, b: Verdict) -> bool:
 
 
 def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) -> bool:
-    """Whether milder values leave only a trace of a plain error. A report of that would look like rounding."""
+    """Whether milder values leave only a trace of a plain error. That would look like rounding."""
     return (
         _relative_error(its_verdict) < PLAIN <= _relative_error(verdict)
         and len(other.case.operations()) == len(trial.case.operations())

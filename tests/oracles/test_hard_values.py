@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from graphrift.cases.case import Operation
 from graphrift.cases.stored import load_case
 from graphrift.extensions.loading import Extensions, pass_routes
 from graphrift.extensions.user_file import UserFile
 from graphrift.generators.builder import Builder, Target
-from graphrift.generators.hard_calls import hard_feeds
+from graphrift.generators.hard_calls import hard_feeds, structural
 from graphrift.ir.types import Invalid
 from graphrift.numerics.standard import LENIENT, PROMISES, STRICT, Standard
 from graphrift.ops.choices import SeededChoices
@@ -272,3 +273,21 @@ def test_a_wrong_type_counts_where_no_value_is_determined(workers, planted):
     case = case.with_feeds([dict.fromkeys(case.feeds[0], np.float32([1e9, 1e10]))])
     assert judge(workers, Trial(planted["planted-none"], case)).outcome == "inconclusive"
     assert judge(workers, Trial(planted["planted-dtype"], case)).symptom == "wrong-dtype"
+
+
+def test_the_reference_s_log_sum_exp_does_not_overflow():
+    case = hard(op("reduce_log_sum_exp", axes=(1,), keepdims=0), [[1000, 1000], [-1000, -1000]])
+    assert accepts(case, [1000.6931, -999.3069]) and not accepts(case, [INF, -INF])
+
+
+def test_a_variance_that_one_pass_loses_altogether_leaves_the_result_open():
+    def normalized(g, x):
+        return g.instance_norm(x, g.constant([1], "float32"), g.constant([0], "float32"))
+
+    assert accepts(hard(normalized, [[[9997.2, 9999.7]]]), [[[-399, 399]]])
+    assert not accepts(hard(normalized, [[[7.2, 9.7]]]), [[[-1.01, 1.01]]])
+
+
+def test_an_operator_whose_time_grows_with_its_operand_gets_no_hard_values():
+    operations = [Operation("neg", ("x",), ("y",), ""), Operation("zeta", ("y",), ("z",), "")]
+    assert structural(operations, dict.fromkeys("xyz", "float32[2]")) == {"x", "y"}

@@ -13,7 +13,10 @@ from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN, ort
 from graphrift.triage.blame import blame, smallest_cure
+from graphrift.triage.calls import calls_of
+from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
+from graphrift.triage.nearby import with_nearby
 from graphrift.triage.normalize import normalize
 
 NAMES = ("ort", "onnxoptimizer", "onnxscript", "onnxslim", "onnxsim", "onnx-version", "fuse-conv", "openvino")
@@ -214,3 +217,31 @@ def test_the_lossy_quantization_of_weights_stays_off_whatever_else_is(workers, o
         return [replace(s, code=s.code.replace("WeightBiasQuantization", "")) for s in stages]
 
     assert judge(workers, replace(subject, route=replace(subject.route, stages=careless))).outcome == "failed"
+
+
+def test_a_broken_rule_of_the_file_s_form_is_one_bug_whatever_the_operator(workers):
+    def found(op, seen):
+        g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={"opset": 11, "ir_3": True})
+        trial = Trial(BUILT_IN["onnxslim"], g.finish(g.apply(op, g.input("float32", (2,)), [2, 3])))
+        if (verdict := judge(workers, trial)).outcome == "passed":
+            pytest.skip("this onnxslim keeps the weights of IR version 3 among the inputs")
+        return Investigator(workers, BUILT_IN).investigate(trial, verdict, seen)
+
+    first = with_nearby(workers, BUILT_IN, found("mul", ()), 600)
+    assert found("sub", [first.signature]) == first.signature
+    assert "in a model of IR version 3" in Finding.of(first, "onnxslim", {}).title
+    assert '["" : 11]' in first.trial.program.source
+
+
+def test_an_operator_that_is_written_out_is_not_named_after_its_last_step():
+    def names(spelling):
+        def build(g):
+            x, gain = (
+                g.feeding([np.float32([[1, 4, 2]])], "float32", (1, 3)),
+                g.constant([1, 2, 3], "float32"),
+            )
+            return g.apply("layer_norm", x, gain, spelling=spelling)
+
+        return calls_of(trial("ort", build).case)[0]
+
+    assert set(map(names, range(4))) == {"LayerNormalization", "LayerNorm (written out)"}

@@ -192,7 +192,7 @@ class EagerCase:
 
 
 def _settings(node: Node) -> str:
-    """Its real numbers, which are the thresholds that hard values aim at, and the modes that it names."""
+    """Its real numbers, which are the thresholds that hard values aim at, and its plain keywords."""
     numbers = [(f"arg{place}", value) for place, value in enumerate(node.args) if type(value) is float]
-    named = [(key, value) for key, value in node.kwargs.items() if type(value) in (float, str)]
+    named = [(key, value) for key, value in node.kwargs.items() if isinstance(value, float | int | str)]
     return ", ".join(f"{key}={value!r}" for key, value in (*numbers, *named))
