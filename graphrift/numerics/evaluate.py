@@ -62,11 +62,14 @@ def apply(
             high = regrouping.bound(op, operands, result, format_)
             regrouped = rounds and bool(traits & ACCUMULATING or not settled)
             if regrouped and high is not None:
-                open_.append(high > format_.largest * _MARGIN)
+                open_.append(high / _MARGIN > format_.largest)
             if rounds:
                 array = _rounded(op, operands, index, result, high, standard, noise)
             if (regrouped or not _keeps_sign_of_zero(traits, standard)) and not array.all():
                 array = np.where(array == 0, noise.zero, array).astype(array.dtype)
+            elif {"sum", "elementwise"} <= traits and data[0].is_tensor and not array.all():
+                # Terms that cancel give +0 in this order, and -0 if a later factor is applied to each.
+                array = np.where((array == 0) & (data[0].data != 0), noise.zero, array).astype(array.dtype)
         mask = masks.union(open_, array.shape)
         values.append(Value(array, mask, exact, result.nominal, high, result.source))
     return values

@@ -165,6 +165,8 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
         own = format_of(result.float_type, standard.precision)
         if own.largest < FORMATS[result.float_type].largest and not result.peak <= own.largest:
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
+        if "variance" in traits and not result.peak <= own.largest:
+            yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
         if "moves" not in traits and not result.peak < inf:
             yield from _non_finite(
                 traits, [value for value in data if value.float_type], result.data, standard

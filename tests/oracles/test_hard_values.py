@@ -291,3 +291,18 @@ def test_a_variance_that_one_pass_loses_altogether_leaves_the_result_open():
 def test_an_operator_whose_time_grows_with_its_operand_gets_no_hard_values():
     operations = [Operation("neg", ("x",), ("y",), ""), Operation("zeta", ("y",), ("z",), "")]
     assert structural(operations, dict.fromkeys("xyz", "float32[2]")) == {"x", "y"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_product_may_be_distributed_over_a_difference(dtype):
+    def build(g, x, y, z):
+        return g.mul(g.sub(x, y), z)
+
+    assert accepts(hard(build, [INF], [2], [INF], dtype=dtype), [NAN])
+    assert accepts(hard(build, [1], [1], [-1], dtype=dtype), [0.0])
+    assert not accepts(hard(build, [3], [2], [5], dtype=dtype), [NAN])
+
+
+def test_a_variance_that_overflows_may_be_nan():
+    assert accepts(hard(op("reduce_var", axes=(0,)), [1e20, -2]), [NAN])
+    assert not accepts(hard(op("reduce_var", axes=(0,)), [1e19, -2]), [INF])
