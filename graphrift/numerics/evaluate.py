@@ -212,8 +212,9 @@ def _cancellation(op: Operator, operands: Sequence[Value], index: int, shaken: A
     variance in one pass by k squared. Where that leaves nothing of the variance, the result is open."""
     plain = op.kernel([value.data for value in operands])[index].data.astype(np.float64)
     moved, peak = np.nan_to_num(np.abs(shaken - plain)), _finite_peak(plain)
-    error = moved**2 / (format_.eps * max(1, op.terms / 16) * np.clip(peak, format_.eps, 1))
     x = operands[0].data.astype(np.float64)
+    size = np.clip(peak, format_.eps, 1 if plain.shape == x.shape else inf)  # A norm's bias is no deviation.
+    error = moved * (moved / (format_.eps * max(1, op.terms / 16) * size))
     if x.size and (width := np.ptp(x)) > 0:  # Two elements are normalized to -1 and 1 under any noise.
         error = np.fmax(error, peak * format_.eps * (2 * np.abs(x).min() / width) ** 2)
     return np.where((peak > 0) & (error > 4 * peak), format_.largest, error)
