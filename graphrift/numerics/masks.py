@@ -11,6 +11,8 @@ from graphrift.numerics.standard import Standard
 from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
 from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
 
+_NEAR_ZERO = 1e-5
+
 
 def read(traits: Traits, operands: Sequence[Value]) -> range:
     """The operands whose elements matter."""
@@ -183,6 +185,9 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
 def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard: Standard) -> Iterator[Any]:
     if not _keeps_nan(traits, standard):
         yield ~np.isfinite(result)
+    if {"partial", "elementwise"} <= traits and floats and not floats[0].exact:
+        # Rounding decides which side of the domain's edge it is on.
+        yield ~np.isfinite(result) & (np.abs(floats[0].data) < _NEAR_ZERO) & (floats[0].data != 0)
     if "product" in traits and "times-zero" not in standard.promises:
         yield np.isnan(result) & any((value.data == 0).any() for value in floats)
     if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):

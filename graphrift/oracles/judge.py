@@ -196,7 +196,7 @@ def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Ve
     baseline = _read(reply, stages, agreed, stages[-1].system, THOROUGH_SAMPLES, route.profile.standard)
     # Types and shapes are determined even where no value is.
     if baseline.outcome == "passed" or (baseline.message == ONLY_TYPES and verdict.symptom != "wrong-value"):
-        return replace(verdict, witness=route.baseline)
+        return _of_the_runtime(workers, trial, agreed, verdict) or replace(verdict, witness=route.baseline)
     if baseline.outcome != "failed":
         return replace(baseline, message=f"{route.baseline.label}: {baseline.message}")
     if trial.options.get(PYTHON):  # torch.func, for one, takes only some operators and dtypes.
@@ -209,6 +209,21 @@ def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Ve
     if baseline.system == route.system:
         return replace(verdict, witness=second)
     return Verdict("inconclusive", f"{route.baseline.label} gets this case wrong itself: {baseline.message}")
+
+
+def _of_the_runtime(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict | None:
+    """A tool may rightly choose an operator whose kernel mishandles a special value. That is not its bug."""
+    route, standard = trial.route, trial.route.profile.standard
+    stages = route.stages(trial.options)
+    for place, stage in enumerate(stages):
+        if stage.rival and stage.system != route.system and verdict.mismatch:
+            if not _is_special(reference, verdict.mismatch, standard):
+                return None
+            reply = run_stages(workers, trial, (*stages[:place], stage.rival))
+            if not reply.failure and not reference.compare(reply.results, SAMPLES, standard).mismatch:
+                message = f"the output is right, but {stage.system} runs it wrongly: {verdict.message}"
+                return Verdict("inconclusive", message, fired=verdict.fired)
+    return None
 
 
 def _read(

@@ -153,7 +153,7 @@ def checked(system: str, stage: str = "optimize", causes: Sequence[str] = (), **
 
 # How the output of an optimizer or a converter is run. It refuses nothing: where the baseline has the
 # kernels, one that is missing here was lost by the route.
-UNOPTIMIZED = (_unoptimized(), run())
+UNOPTIMIZED = (replace(_unoptimized(), rival=_reference()), run())
 BASELINE = Baseline(
     "ONNX Runtime without optimization", tuple(replace(step, refusals=REFUSALS) for step in UNOPTIMIZED)
 )

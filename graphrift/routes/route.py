@@ -61,6 +61,8 @@ class Stage:
     """What a person would write in its place, on public APIs and defaults. `minimal.py` tries that first."""
     shows: "Stage | None" = None
     """Run in its place, this leaves the text of the optimized graph as the only item of `fired`."""
+    rival: "Stage | None" = None
+    """Where this and the later stages only execute a tool's output: another runtime, in their place."""
 
     def refuses(self, error: str) -> bool:
         return any(re.search(pattern, error, re.DOTALL) for pattern in self.refusals)

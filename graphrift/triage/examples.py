@@ -51,7 +51,8 @@ class Examples:
         near = [
             other
             for other in self.folders
-            if (other.system, other.symptom, other.error) == (mine.system, mine.symptom, mine.error)
+            if (other.system, other.symptom) == (mine.system, mine.symptom)
+            and other.error in (mine.error, "")  # Its message may have become a key since.
             and not set(other.ops).isdisjoint(mine.ops)
         ]
         for other in near:

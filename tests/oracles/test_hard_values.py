@@ -18,7 +18,7 @@ from graphrift.ir.types import Invalid
 from graphrift.numerics.standard import LENIENT, PROMISES, STRICT, Standard
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
-from graphrift.oracles.judge import judge
+from graphrift.oracles.judge import judge, observe
 from graphrift.oracles.verdict import Trial
 from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
@@ -306,3 +306,20 @@ def test_a_product_may_be_distributed_over_a_difference(dtype):
 def test_a_variance_that_overflows_may_be_nan():
     assert accepts(hard(op("reduce_var", axes=(0,)), [1e20, -2]), [NAN])
     assert not accepts(hard(op("reduce_var", axes=(0,)), [1e19, -2]), [INF])
+
+
+def test_a_kernel_that_a_correct_pass_chooses_is_not_that_pass_s_bug(workers):
+    case = hard(lambda g, x: g.log(g.apply("softmax", x, axis=0)), [-2, NAN], dtype="float64")
+    trial = Trial(rewriting("fuse"), case)
+    if observe(workers, trial, Reference(case)).outcome == "passed":
+        pytest.skip("this ONNX Runtime keeps NaN in a float64 LogSoftmax")
+    verdict = judge(workers, trial)
+    assert verdict.outcome == "inconclusive" and "onnxruntime runs it wrongly" in verdict.message
+
+
+def test_the_logarithm_of_what_has_underflowed_is_open_with_all_that_follows():
+    def build(g, x):
+        logs = g.log(g.apply("softmax", x, axis=1))
+        return g.sub(logs, g.reduce_mean(logs, axes=(0, 1)))
+
+    assert accepts(hard(build, [[-60, 60]] * 12), [[-60, 60]] * 12)
