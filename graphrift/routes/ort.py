@@ -151,9 +151,12 @@ def checked(system: str, stage: str = "optimize", causes: Sequence[str] = (), **
     return replace(lenient, otherwise=lenient.otherwise and replace(lenient.otherwise, **fields), **fields)
 
 
-# How the output of an optimizer or a converter is run. It refuses nothing: where the baseline has the
-# kernels, one that is missing here was lost by the route.
-UNOPTIMIZED = (replace(_unoptimized(), rival=_reference()), run())
+# How the output of an optimizer or a converter is run. Where the baseline has the kernels, one that is
+# missing here was lost by the route. But a float16 node's neighbours decide whether it runs in float32.
+UNOPTIMIZED = (
+    replace(_unoptimized(), rival=_reference()),
+    replace(run(), refusals=("MLFloat16 data type is not supported",)),
+)
 BASELINE = Baseline(
     "ONNX Runtime without optimization", tuple(replace(step, refusals=REFUSALS) for step in UNOPTIMIZED)
 )

@@ -323,3 +323,13 @@ def test_the_logarithm_of_what_has_underflowed_is_open_with_all_that_follows():
         return g.sub(logs, g.reduce_mean(logs, axes=(0, 1)))
 
     assert accepts(hard(build, [[-60, 60]] * 12), [[-60, 60]] * 12)
+
+
+def test_a_float16_kernel_that_only_its_neighbours_hid_is_not_a_pass_s_bug(workers):
+    def build(g, x, y):
+        summed = g.apply("scatter_elements", g.add(x, y), g.constant([0], "int64"), x, reduction="add")
+        return g.reduce_sum(summed)
+
+    case = hard(build, [3], [2], dtype="float16")
+    assert judge(workers, Trial(BUILT_IN["ort"], case)).outcome == "passed"
+    assert judge(workers, Trial(rewriting("widen"), case)).outcome in ("unsupported", "passed")
