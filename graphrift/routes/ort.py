@@ -158,7 +158,8 @@ UNOPTIMIZED = (
     replace(run(), refusals=("MLFloat16 data type is not supported",)),
 )
 BASELINE = Baseline(
-    "ONNX Runtime without optimization", tuple(replace(step, refusals=REFUSALS) for step in UNOPTIMIZED)
+    "ONNX Runtime without optimization",
+    tuple(replace(step, refusals=REFUSALS, rival=None) for step in UNOPTIMIZED),
 )
 REFERENCE = Baseline("onnx.reference", (_reference(),))
 

@@ -26,9 +26,10 @@ from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
+from graphrift.triage.fading import fades
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
-from graphrift.triage.reduce import fades, same_failure
+from graphrift.triage.reduce import same_failure
 
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 2

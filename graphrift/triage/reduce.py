@@ -9,17 +9,14 @@ import numpy as np
 
 from graphrift.cases.case import Case
 from graphrift.generators.aiming import scope_of
-from graphrift.numerics.spread import gaps
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.progress import announce
-from graphrift.reduction.hard_values import hard_values
 from graphrift.reduction.search import Search, Suspect
+from graphrift.triage.fading import fades
 from graphrift.triage.signature import error_of
 
 QUIET_SECONDS = 2.0
 """A reduction that takes longer shows its progress."""
-PLAIN = 1e-2
-"""A relative error that nobody takes for rounding."""
 
 
 class _OutOfTime(Exception):
@@ -118,24 +115,6 @@ def same_failure(a: Verdict, b: Verdict) -> bool:
         return verdict.outcome, verdict.symptom, verdict.stage, verdict.system, kind, error_of(verdict)
 
     return traits(a) == traits(b)
-
-
-def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) -> bool:
-    """Whether milder values leave only a trace of a plain error. That would look like rounding."""
-    return (
-        _relative_error(its_verdict) < PLAIN <= _relative_error(verdict)
-        and len(other.case.operations()) == len(trial.case.operations())
-        and hard_values(other.case) != hard_values(trial.case)
-    )
-
-
-@np.errstate(all="ignore")
-def _relative_error(verdict: Verdict) -> float:
-    found = verdict.mismatch
-    if found is None or found.wrong is None or found.expected is None or found.actual is None:
-        return np.inf
-    errors = gaps(found.expected, found.actual) / np.abs(found.expected.astype(np.float64))
-    return float(np.nan_to_num(errors, nan=np.inf)[found.wrong].max())
 
 
 def _key(trial: Trial) -> bytes:

@@ -11,6 +11,7 @@ from graphrift.routes.route import OFF, Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.blame import Blame
 from graphrift.triage.examples import Examples
+from graphrift.triage.fading import fades
 from graphrift.triage.reduce import same_failure
 from graphrift.triage.signature import Signature
 
@@ -66,7 +67,8 @@ class Repeats:
         for candidate in self._skeletons(trial, verdict):
             if candidate is trial:
                 return trial, verdict
-            if same_failure(bare := judge(self.workers, candidate, samples=SAMPLES), verdict):
+            bare = judge(self.workers, candidate, samples=SAMPLES)
+            if same_failure(bare, verdict) and not fades(trial, verdict, candidate, bare):
                 return candidate, bare
         return None
 

@@ -159,3 +159,15 @@ def test_a_suspected_repeat_that_is_another_bug_is_reduced_to_the_end(workers, p
     lookalike = Signature.of(verdict, trial, ["some_pass"])
     outcome = Investigator(workers, planted).investigate(trial, verdict, [lookalike])
     assert [x.size for x in outcome.trial.case.feeds[0].values()] == [1]
+
+
+def test_a_faint_known_bug_masks_no_plain_one_around_it(workers, planted):
+    fault = (
+        "ops = {node.op_type for node in model.graph.node}\n"
+        "results[0][0] *= 3 if {'Add', 'Tanh'} <= ops else 1.001 if 'Add' in ops else 1"
+    )
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    trial = Trial(replace(planted["planted-none"], stages=lambda _: stages), graph("tanh", "add"))
+    seen = Signature("planted-none", "compile", "wrong-value", "", (), ("add",))
+    outcome = Investigator(workers, planted).investigate(trial, judge(workers, trial), [seen])
+    assert len(outcome.signature.ops) == 2 and not outcome.signature.same_bug(seen)

@@ -1,0 +1,50 @@
+"""Telling when a change leaves only a trace of a plain error, which then is not the same failure."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrift.ir.types import is_float
+from graphrift.numerics.spread import gaps
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.hard_values import hard_values, masks
+
+PLAIN = 1e-2
+"""A relative error that nobody takes for rounding."""
+AMPLIFIED = 300
+"""More than the operators behind an error usually make of it."""
+
+
+class _Error(NamedTuple):
+    """The largest among the wrong elements."""
+
+    of_element: float
+    of_tensor: float
+    """Relative to the largest expected number."""
+
+
+def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) -> bool:
+    """With milder values, a trace would read like rounding. In a part of the graph, it is another bug."""
+    before, after = _error(verdict), _error(its_verdict)
+    if before is None or after is None:
+        return False
+    if len(other.case.operations()) != len(trial.case.operations()):
+        assert its_verdict.mismatch
+        feed = other.case.feeds[its_verdict.mismatch.feed]
+        is_tiny = any("tiny" in masks(array) for array in feed.values())  # Its error is as small as it is.
+        return not is_tiny and min(before.of_tensor, 1) > max(PLAIN, AMPLIFIED * after.of_tensor)
+    is_trace = after.of_element < PLAIN <= before.of_element
+    return is_trace and hard_values(other.case) != hard_values(trial.case)
+
+
+@np.errstate(all="ignore")
+def _error(verdict: Verdict) -> _Error | None:
+    """Only of wrong floats. A comparison or an index turns the least error into a whole one."""
+    found = verdict.mismatch
+    if found is None or found.wrong is None or found.expected is None or found.actual is None:
+        return None
+    if not is_float(found.expected.dtype):
+        return None
+    apart, sizes = gaps(found.expected, found.actual)[found.wrong], np.abs(found.expected.astype(np.float64))
+    scales = sizes[found.wrong], sizes[np.isfinite(sizes)].max(initial=0)
+    return _Error(*(float(np.nan_to_num(apart / scale, nan=np.inf).max()) for scale in scales))
