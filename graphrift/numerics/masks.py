@@ -46,7 +46,9 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
     if not value.peak < inf:
         # A kernel may skip its padding and its zero weights, or multiply by them.
         spills = traits & ACCUMULATING and traits.isdisjoint(("elementwise", "traced", "orders"))
-        if spills or not _keeps_nan(traits, standard):
+        if not _keeps_nan(traits, standard) and traits >= {"accumulates", "product", "joins"}:
+            yield np.True_  # It may read past the end of a row, and multiply that by zero.
+        elif spills or not _keeps_nan(traits, standard):
             yield ~np.isfinite(x)
         if "ranks" in traits or ("orders" in traits and "nan-order" not in promises):
             yield np.isnan(x)
@@ -124,9 +126,8 @@ def inherited(
                     if value.float_type or there == there
                     else 2
                 )
-                arrays[index] = np.where(False if mask is None else mask, filler, rest).astype(
-                    value.data.dtype
-                )
+                chosen = np.zeros(value.data.shape, bool) if mask is None else mask
+                arrays[index] = np.where(chosen, filler, rest).astype(value.data.dtype)
         return [result.data for result in op.kernel(arrays)]
 
     # A NaN goes wherever its element does, unless the kernel only compares. An open condition selects alike

@@ -14,7 +14,8 @@ ULPS = 4
 class Noise:
     """One sample. Every fourth rounds to a coarser grid instead of adding random errors.
 
-    Random errors never make two close numbers equal, or their difference zero. Rounding does.
+    Random errors never make two close numbers equal, or their difference zero. Rounding does. And a real
+    kernel gets many elements exactly right beside some that it does not, so every eighth spares half of them.
     """
 
     def __init__(self, sample: int) -> None:
@@ -25,6 +26,7 @@ class Noise:
         """What a zero of either sign comes out as."""
         self._rng = np.random.default_rng(sample)
         self._snaps = sample % 4 == 3
+        self._spares = sample % 8 == 6
         self._grid = 2.0 ** (sample // 4 % 4)
         self._offset = self._rng.uniform(0, 1) if sample // 16 % 2 else 0.0
         self._scale = 1.0
@@ -54,7 +56,8 @@ class Noise:
         return _finite(x, np.where(unit == 0, x, x + unit / 2 * self._draw(x)))
 
     def _draw(self, like: Array) -> Array:
-        return self._rng.uniform(-ULPS * self._scale, ULPS * self._scale, np.shape(like))
+        errors = self._rng.uniform(-ULPS * self._scale, ULPS * self._scale, np.shape(like))
+        return errors * (self._rng.random(np.shape(like)) < 0.5) if self._spares else errors
 
 
 def _finite(x: Array, moved: Array) -> Array:

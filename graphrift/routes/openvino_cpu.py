@@ -35,6 +35,7 @@ PROFILE = Profile(dtypes=frozenset(ALL) - {"float64"})
 _REFUSALS = (
     r"No conversion rule found for operations",
     r"(?i)Unsupported operation of type",
+    r"'min' must be less or equal than 'max'\. Got: [^\n]*nan",  # It promises nothing of NaN.
     r"(?i)\b(?:is|are) not (?:yet |currently )?supported\b|\bdoes(?:n't| not) support\b",
     r"(?i)\bunsupported (?:\w+ ){0,3}(?:precision|type|mode|rank)\b|\bsupports? only\b|\bonly supports?\b",
 )

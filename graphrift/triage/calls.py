@@ -61,7 +61,8 @@ def _onnx_name(operation: Operation, source: str) -> str:
             rf'(?m)^ *(?:\[[^]\n]*\] )?(?:[^=\n]*, )?"?{output}"?(?:, [^=\n]*)? = ([\w.]+)([^\n]*)', source
         ):
             # The last node of a spelling in several steps reads one of its temporaries.
-            steps = set(re.findall(r"[( ](t\d+)[,)]", found[2])).difference(operation.inputs)
+            operands = found[2].partition(")")[0].rpartition("(")[2]
+            steps = set(re.findall(r"\bt\d+\b", operands)).difference(operation.inputs)
             is_another = steps and _likeness(found[1], own) <= 0
             return f"{own} (written out)" if is_another else found[1]
     return own

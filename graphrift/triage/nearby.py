@@ -20,6 +20,7 @@ from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction import nodes, tensors, values
 from graphrift.reduction.cut import Cut, Dataflow, attempt
+from graphrift.reduction.hard_values import masks
 from graphrift.reduction.search import Pass, Search, Suspect
 from graphrift.routes.route import OFF, Route
 from graphrift.routes.tracker import Tracker
@@ -169,6 +170,8 @@ class _Study:
         if words := self.trigger.get("dtype", unusual and f"for {unusual}"):
             self.vary("dtype", words, tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
         confirm("values", values.ordinary_values, "for ordinary values")
+        if "values" in self.trigger and not any(masks(x) for feed in whole.feeds for x in feed.values()):
+            self.trigger["values"] += " in a constant"
         confirm("empty", tensors.no_empty_axes, "when no tensor is empty")
         confirm("symbolic", tensors.one_static_feed, "with static sizes")
         if len(whole.feeds) > 1 and "symbolic" not in self.trigger:

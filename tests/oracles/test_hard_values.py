@@ -333,3 +333,24 @@ def test_a_float16_kernel_that_only_its_neighbours_hid_is_not_a_pass_s_bug(worke
     case = hard(build, [3], [2], dtype="float16")
     assert judge(workers, Trial(BUILT_IN["ort"], case)).outcome == "passed"
     assert judge(workers, Trial(rewriting("widen"), case)).outcome in ("unsupported", "passed")
+
+
+def test_an_open_parameter_opens_its_channel_and_no_other():
+    def build(g, x, scale):
+        return g.apply("batch_norm", x, scale, *(g.constant([1, 1], "float32") for _ in range(3)))
+
+    case = hard(build, [[[1, 1], [1, 1]]], [3e38, 2])
+    assert accepts(case, [[[NAN, NAN], [1, 1]]]) and not accepts(case, [[[1, 1], [NAN, 1]]])
+
+
+def test_one_element_may_be_exact_beside_one_that_is_rounded():
+    def build(g, x, y):
+        return g.equal(ratio := g.div(x, y), g.apply("hardmax", ratio, axis=0))
+
+    case = hard(build, [0.785, -0.411], [0.785, -0.411])
+    assert not Reference(case).compare([[np.array([False, True]), *case.feeds[0].values()]], 192).mismatch
+
+
+def test_a_product_may_spread_a_nan_that_is_not_promised():
+    case = hard(op("matmul"), [[NAN, 1], [1, 1]], [[1, 1], [1, 1]])
+    assert accepts(case, [[0, 0], [0, 0]], LENIENT) and not accepts(case, [[NAN, NAN], [0, 0]])
