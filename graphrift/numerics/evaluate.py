@@ -147,6 +147,8 @@ def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: 
             x = noise.absolute(x, unit)
         if noise.flushes and (index in chosen or x.size <= WEIGHT_ELEMENTS):
             x = _flushed(x, format_, standard)
+        if noise.flushes and index == 0 and "squares" in traits:
+            x = np.where(_flushed(x * x / 2, format_, standard) == 0, x * 0, x)
         arrays[index] = x
     return arrays
 

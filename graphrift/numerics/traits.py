@@ -37,6 +37,7 @@ Trait: TypeAlias = Literal[
     "bounds",  # The result is open where its second operand is above its third.
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
+    "squares",  # What is too small to square may count as zero.
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
@@ -143,6 +144,8 @@ _TABLE = {
     "normalizes jumps ranks sized": "nms",
     "averages": "adaptive_avg_pool avg_pool global_avg_pool mean_n reduce_mean",
     "bounds": "clamp_ clip",
+    "squares": """cdist cosine_similarity dist global_lp_pool lp_normalize lp_pool norm pairwise_distance
+        reduce_l2 std std_mean""",
     "quantizes": "dequantize fake_quantize quantize",
     "presumes": "bucketize histogram histogramdd isin max_unpool searchsorted",
 }

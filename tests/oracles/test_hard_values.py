@@ -354,3 +354,8 @@ def test_one_element_may_be_exact_beside_one_that_is_rounded():
 def test_a_product_may_spread_a_nan_that_is_not_promised():
     case = hard(op("matmul"), [[NAN, 1], [1, 1]], [[1, 1], [1, 1]])
     assert accepts(case, [[0, 0], [0, 0]], LENIENT) and not accepts(case, [[NAN, NAN], [0, 0]])
+
+
+def test_a_norm_may_lose_what_is_too_small_to_square():
+    assert accepts(hard(op("reduce_l2", axes=(0,)), [1e-19, 1e-19]), [0])
+    assert not accepts(hard(op("reduce_l2", axes=(0,)), [1e-17, 1e-17]), [0])
