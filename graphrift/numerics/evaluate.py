@@ -148,17 +148,20 @@ def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: 
         if noise.flushes and (index in chosen or x.size <= WEIGHT_ELEMENTS):
             x = _flushed(x, format_, standard)
         if noise.flushes and index == 0 and "squares" in traits:
-            x = np.where(_flushed(x * x / 2, format_, standard) == 0, x * 0, x)
+            x = np.where(np.abs(x) < _NEGLIGIBLE, x * 0, x)
         arrays[index] = x
     return arrays
 
 
-def _flushed(x: Array, format_: Format, standard: Standard) -> Array:
+def _flushes_halves(format_: Format, standard: Standard) -> bool:
     """The subnormals of float16 are sizeable numbers, which whoever promises tiny results keeps."""
-    is_half = format_.digits == FORMATS["float16"].digits
-    if is_half and "tiny" in standard.promises:
+    return format_.digits == FORMATS["float16"].digits and "tiny" not in standard.promises
+
+
+def _flushed(x: Array, format_: Format, standard: Standard) -> Array:
+    if format_.digits == FORMATS["float16"].digits and "tiny" in standard.promises:
         return x
-    least = _SMALLEST_NORMAL_HALF if is_half else format_.tiny
+    least = _SMALLEST_NORMAL_HALF if _flushes_halves(format_, standard) else format_.tiny
     return np.where(np.abs(x) < least, x * 0, x).astype(x.dtype, copy=False)
 
 
@@ -198,6 +201,8 @@ def _rounded(
         unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
     if op.error:
         unit = unit + op.error * (1 + np.abs(x)) / 4
+    if traits & ACCUMULATING and _flushes_halves(format_, standard):
+        unit = unit + _SMALLEST_NORMAL_HALF  # Each term and each partial sum may be flushed.
     unit = unit + _range_error(traits, operands)
     x = noise.absolute(x, unit) if np.any(unit) else x
     if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.

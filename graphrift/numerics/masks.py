@@ -177,6 +177,8 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
     if "large" not in standard.promises and "moves" not in traits:
         # Some kernels go through float32, even those that only compare.
         yield any(value.is_integer and value.peak > 2**24 for value in data)
+        if result.float_type and "function" in traits:
+            yield np.isfinite(result.data) & (np.abs(result.data) > FORMATS[result.float_type].ordinary)
         if result.is_integer and data and "casts" not in traits:
             yield np.abs(result.data.astype(np.float64)) > 2**24
     if "bounds" in traits and len(data) == 3 and data[1].is_tensor and data[2].is_tensor:

@@ -37,7 +37,7 @@ Trait: TypeAlias = Literal[
     "bounds",  # The result is open where its second operand is above its third.
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
-    "squares",  # What is too small to square may count as zero.
+    "squares",  # A small operand may count as zero: its square is flushed, or an epsilon takes over.
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.

@@ -45,6 +45,7 @@ NOT_LOWERED = (
     *pytorch.NOT_CAPTURED,
 )
 KERNEL_LIMITS = (
+    r"Expect input tensor to be \d-D",
     r"kernel '[^']+' not found|Missing operator: ",
     r"Unhandled dtype",
     r"(?i)^[^\n]*(?:\bnot (?:yet |currently )?(?:supported|implemented)|\bunsupported\b|\bonly support)",

@@ -44,6 +44,8 @@ SWITCHES = {
 # A frontend's pattern declines what it does not cover, and the source's own operator is then left over. One
 # of a later dialect is left over only if IREE cannot lower what it made itself.
 REFUSALS = (r"^[^\n]*error: failed to legalize operation '(?:torch|stablehlo|chlo)\.",)
+NO_LIBM = "undefined symbol"
+"""Its linker has few of the C library's functions for float64."""
 HEADLINES = (
     r"^[^\n]*?error: (failed to legalize operation '[\w.]+')",
     r"^[^\n]*?error: ([^\n]+)",
@@ -109,7 +111,7 @@ def _from_jax(model: Any, feeds: Feeds) -> None:
 
 
 # In a process of its own the compiler is no slower, and its crash is told from an error.
-@stage("compile", "iree", refusals=REFUSALS, headlines=HEADLINES, cause=LAST_WORDS)
+@stage("compile", "iree", refusals=REFUSALS, headlines=HEADLINES, cause=f"{LAST_WORDS}|{NO_LIBM}")
 def _compile(text: str, *, flags: list[str], off: list[str], minimal: bool) -> None:
     if minimal:
         blob = iree.compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
@@ -230,5 +232,6 @@ TRACKERS = {
             "data_tiling=True": "with data tiling",
         },
         opt_in=("data_tiling",),
+        lacking=NO_LIBM,
     )
 }

@@ -357,5 +357,18 @@ def test_a_product_may_spread_a_nan_that_is_not_promised():
 
 
 def test_a_norm_may_lose_what_is_too_small_to_square():
-    assert accepts(hard(op("reduce_l2", axes=(0,)), [1e-19, 1e-19]), [0])
-    assert not accepts(hard(op("reduce_l2", axes=(0,)), [1e-17, 1e-17]), [0])
+    def build(g, x):
+        return g.div(x, g.apply("reduce_l2", x, axes=(0,)))
+
+    assert accepts(hard(build, [1e-19]), [INF]) and not accepts(hard(build, [1e-2]), [INF])
+    assert accepts(hard(op("lp_normalize"), [1e-13], dialect="torch"), [0.1])
+
+
+def test_without_a_promise_a_float16_sum_may_flush_its_terms():
+    case = hard(op("matmul"), [[1, 1]], [[5.6e-5], [4.3e-5]], dtype="float16")
+    assert accepts(case, [[0]], LENIENT) and not accepts(case, [[0]])
+
+
+def test_without_a_promise_a_function_s_large_result_is_open():
+    case = hard(lambda g, x: g.apply("pow", x, -2), [1e-19])
+    assert accepts(case, [INF], LENIENT) and not accepts(case, [INF])
