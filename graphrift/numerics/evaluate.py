@@ -201,6 +201,8 @@ def _rounded(
         unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
     if op.error:
         unit = unit + op.error * (1 + np.abs(x)) / 4
+    if {"sum", "elementwise"} <= traits and any(value.float_type and value.is_mask for value in operands):
+        unit = unit + format_.eps  # Its zeros may be ones that cancel, and may do so last.
     if traits & ACCUMULATING and _flushes_halves(format_, standard):
         unit = unit + _SMALLEST_NORMAL_HALF  # Each term and each partial sum may be flushed.
     unit = unit + _range_error(traits, operands)

@@ -191,6 +191,8 @@ def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard
     if {"partial", "elementwise"} <= traits and floats and not floats[0].exact:
         # Rounding decides which side of the domain's edge it is on.
         yield ~np.isfinite(result) & (np.abs(floats[0].data) < _NEAR_ZERO) & (floats[0].data != 0)
+    if {"normalizes", "orders"} <= traits and any(np.isposinf(value.data).any() for value in floats):
+        yield np.isnan(result)  # A softmax has a limit there, which some formulas reach.
     if "product" in traits and "times-zero" not in standard.promises:
         yield np.isnan(result) & any((value.data == 0).any() for value in floats)
     if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):

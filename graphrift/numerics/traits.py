@@ -85,7 +85,7 @@ _TABLE = {
     "exact traced orders": "adaptive_max_pool2d aminmax global_max_pool max_pool reduce_max reduce_min",
     "exact traced jumps": "count_nonzero",
     "exact traced jumps ranks": "argmax argmin",
-    "exact indexes": "padding_bias",
+    "exact indexes orders": "padding_bias",
     "exact jumps": "all_equal isin label_encoder",
     "exact jumps ranks": "bucketize hardmax searchsorted",
     "exact jumps ranks ties": "argsort cummax cummin kthvalue max_pool_with_indices median mode sort top_k",

@@ -372,3 +372,13 @@ def test_without_a_promise_a_float16_sum_may_flush_its_terms():
 def test_without_a_promise_a_function_s_large_result_is_open():
     case = hard(lambda g, x: g.apply("pow", x, -2), [1e-19])
     assert accepts(case, [INF], LENIENT) and not accepts(case, [INF])
+
+
+def test_ones_that_cancel_may_do_so_after_a_tiny_term_is_added():
+    case = hard(lambda g, x, y: g.add(g.sub(x, x), y), [1], [1e-6])
+    assert accepts(case, [1.013279e-06]) and not accepts(case, [1e-5])
+
+
+def test_a_softmax_is_open_at_plus_infinity_alone():
+    assert accepts(hard(op("softmax"), [3, INF]), [0, 1])
+    assert not accepts(hard(op("softmax"), [3, NAN]), [0, 1])
