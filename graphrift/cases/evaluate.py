@@ -53,7 +53,8 @@ def compute(
     arrays = []
     for name, result in zip(node.outputs, results, strict=True):
         array, dtype = np.asarray(result), types[name].dtype
-        if not hard and array.size and not (moves and dtype in FLOATS):
+        saturates = "quantizes" in op.traits and dtype in INTS  # Its reference may not know the range.
+        if (saturates or not hard) and array.size and not (moves and dtype in FLOATS):
             _require_ordinary(array, dtype)
         arrays.append(array.astype(NUMPY[dtype], copy=False))
     return arrays
@@ -244,8 +245,12 @@ class Sample:
         return results
 
     def _traits(self, op: Op, attrs: Mapping[str, Any]) -> Traits:
+        if op.name in self.rough and "orders" in op.traits:
+            return op.traits | {"ranks"}
         if op.name in self.rough:
             return op.traits - {"function", "quotient"} | {"approximates"}
+        if "variance" in op.traits or op.name == "rms_norm":
+            return op.traits | {"composed"}
         return scattering(op.traits, attrs.get("reduction") != "none")
 
     def _control(

@@ -27,7 +27,7 @@ class Dialect:
     shape_operands: bool = False
     """Its eager operators take shapes and axes as small int32 tensors."""
     rough: frozenset[str] = frozenset()
-    """The operators that it spells with a formula that cancels, or that rounds before it jumps."""
+    """The operators that it spells with a formula that cancels, rounds before it jumps, or may drop NaN."""
 
     @property
     def name(self) -> str:

@@ -71,7 +71,8 @@ def apply(
                 # Terms that cancel give +0 in this order, and -0 if a later factor is applied to each.
                 array = np.where((array == 0) & (data[0].data != 0), noise.zero, array).astype(array.dtype)
         mask = masks.union(open_, array.shape)
-        values.append(Value(array, mask, exact, result.nominal, high, result.source))
+        cancelled = bool(result.float_type) and "sum" in traits and exact and not array.all()
+        values.append(Value(array, mask, exact, result.nominal, high, result.source, cancelled))
     return values
 
 
@@ -201,8 +202,8 @@ def _rounded(
         unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
     if op.error:
         unit = unit + op.error * (1 + np.abs(x)) / 4
-    if {"sum", "elementwise"} <= traits and any(value.float_type and value.is_mask for value in operands):
-        unit = unit + format_.eps  # Its zeros may be ones that cancel, and may do so last.
+    if {"sum", "elementwise"} <= traits and any(value.cancelled for value in operands):
+        unit = unit + format_.eps  # In another order, the ones cancel last.
     if traits & ACCUMULATING and _flushes_halves(format_, standard):
         unit = unit + _SMALLEST_NORMAL_HALF  # Each term and each partial sum may be flushed.
     unit = unit + _range_error(traits, operands)

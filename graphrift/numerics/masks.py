@@ -70,6 +70,8 @@ def _largest(traits: Traits, value: Value, standard: Standard) -> float:
     if "large" not in standard.promises or own != FORMATS[value.float_type]:
         exponential = "orders" in traits or not traits.isdisjoint(("function", "approximates"))
         return log(min(own.largest, 1e38)) / 2 if exponential else own.ordinary
+    if "composed" in traits:
+        return own.ordinary
     if "normalizes" in traits and "orders" not in traits:
         # Our own kernel squares it. Nobody has documented the range of an operator that is not listed.
         squarable = sqrt(FORMATS[float_name(value.data)].largest) / 100
@@ -139,7 +141,7 @@ def inherited(
     pairs: list[tuple[float, Any]] = (
         [(1, 0)] if "moves" in op.traits else [(1, np.nan), (1, 0), (1, 3), (0, 1)]
     )
-    if "jumps" in op.traits:  # Open elements may differ from each other too.
+    if "moves" not in op.traits:  # Open elements may differ from each other too.
         pairs += [(0, _ramp), (0, lambda x: -_ramp(x))]
     try:
         plain = {rest: tried(rest, rest) for rest in {rest for rest, _ in pairs}}

@@ -41,6 +41,7 @@ Trait: TypeAlias = Literal[
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
+    "composed",  # It may be written as several operators, so nobody promises its whole range.
     "iterates",  # Its time grows with the magnitude of an operand.
     "arbitrary",  # Random or uninitialized.
 ]

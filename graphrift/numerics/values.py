@@ -72,6 +72,8 @@ class Value:
     """How large regrouping the sums and products behind it could make an intermediate, if that matters."""
     source: Any = None
     """What the kernel knows it by."""
+    cancelled: bool = False
+    """It is an exact sum of masks, and its zeros may be ones that have cancelled."""
 
     @property
     def is_tensor(self) -> bool:

@@ -305,7 +305,7 @@ def test_a_product_may_be_distributed_over_a_difference(dtype):
 
 def test_a_variance_that_overflows_may_be_nan():
     assert accepts(hard(op("reduce_var", axes=(0,)), [1e20, -2]), [NAN])
-    assert not accepts(hard(op("reduce_var", axes=(0,)), [1e19, -2]), [INF])
+    assert not accepts(hard(op("reduce_var", axes=(0,)), [1e9, -2]), [INF])
 
 
 def test_a_kernel_that_a_correct_pass_chooses_is_not_that_pass_s_bug(workers):
@@ -382,3 +382,31 @@ def test_ones_that_cancel_may_do_so_after_a_tiny_term_is_added():
 def test_a_softmax_is_open_at_plus_infinity_alone():
     assert accepts(hard(op("softmax"), [3, INF]), [0, 1])
     assert not accepts(hard(op("softmax"), [3, NAN]), [0, 1])
+
+
+def test_a_norm_that_may_be_written_out_is_not_held_to_its_whole_range():
+    def build(g, x):
+        return g.apply("rms_norm", x, g.constant([1, 1], "float32"))
+
+    assert accepts(hard(build, [1.8e19, -9e18]), [0, 0]) and not accepts(hard(build, [1e9, -9e8]), [0, 0])
+
+
+def test_onnx_does_not_say_what_a_pool_makes_of_nan():
+    pool = op("max_pool", kernel_shape=(2,))
+    assert accepts(hard(pool, [[[NAN, 1]]]), [[[1]]])
+    assert not accepts(hard(pool, [[[NAN, 1]]], dialect="torch"), [[[1]]])
+
+
+def test_tied_indices_stay_open_where_their_weights_cancel():
+    def build(g, x):
+        return g.matmul(g.constant([[1, -1]], "int64"), g.apply("argsort", x, axis=0))
+
+    assert accepts(hard(build, [[0], [0]]), [[1]]) and accepts(hard(build, [[0], [0]]), [[-1]])
+
+
+def test_a_quantization_never_wraps():
+    def build(g, x, zero):
+        return g.apply("quantize", x, g.constant(0.05, "float32"), zero)
+
+    with pytest.raises(Invalid):
+        hard(build, [7], np.array(10, "int8"))

@@ -156,6 +156,10 @@ def test_a_hard_python_number_is_kept_only_where_it_matters(torch_case):
     assert "alpha=2.0" in search.case.program().source
 
 
+def test_a_deviation_of_large_numbers_must_not_overflow(torch_case):
+    assert not accepts(torch_case("y = x.std(0, keepdim=True); return y", x=f32([1e19, -2])), [np.inf])
+
+
 def test_a_mode_is_among_a_node_s_settings(torch_case):
     case = torch_case("y = torch.div(x, x, rounding_mode='floor'); return y", x=f32([1, 2]))
     assert [each.detail for each in case.operations()] == ["rounding_mode='floor'"]
