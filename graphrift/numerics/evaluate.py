@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.numerics import masks, regrouping
-from graphrift.numerics.noise import Noise
+from graphrift.numerics.noise import ULPS, Noise
 from graphrift.numerics.standard import STRICT, Standard
 from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
 from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Format, Operator, Value, fits, format_of
@@ -63,6 +63,7 @@ def apply(
             regrouped = rounds and bool(traits & ACCUMULATING or not settled)
             if regrouped and high is not None:
                 open_.append(high / _MARGIN > format_.largest)
+                open_.append(_absorbed(traits, operands, result, high, format_))
             if rounds:
                 array = _rounded(op, operands, index, result, high, standard, noise)
             if (regrouped or not _keeps_sign_of_zero(traits, standard)) and not array.all():
@@ -74,6 +75,14 @@ def apply(
         cancelled = bool(result.float_type) and "sum" in traits and exact and not array.all()
         values.append(Value(array, mask, exact, result.nominal, high, result.source, cancelled))
     return values
+
+
+def _absorbed(traits: Traits, operands: Sequence[Value], result: Value, high: Any, format_: Format) -> Any:
+    """What is left of large terms that cancel: in another order it may be anything, zero included."""
+    each_known = all(value.high is None or np.shape(value.high) == result.data.shape for value in operands)
+    if not ({"sum", "elementwise"} <= traits and each_known):
+        return None
+    return (high > format_.ordinary) & (np.abs(result.data) < high * (ULPS * format_.eps))
 
 
 def _keeps_sign_of_zero(traits: Traits, standard: Standard) -> bool:
@@ -206,6 +215,8 @@ def _rounded(
         unit = unit + format_.eps  # In another order, the ones cancel last.
     if traits & ACCUMULATING and _flushes_halves(format_, standard):
         unit = unit + _SMALLEST_NORMAL_HALF  # Each term and each partial sum may be flushed.
+    if {"jumps", "divides"} <= traits:
+        unit = np.where(x == 0, 0, unit)  # A quotient that is rounded down to zero may be a divisor next.
     unit = unit + _range_error(traits, operands)
     x = noise.absolute(x, unit) if np.any(unit) else x
     if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.
@@ -225,8 +236,10 @@ def _cancellation(op: Operator, operands: Sequence[Value], index: int, shaken: A
     x = operands[0].data.astype(np.float64)
     size = np.clip(peak, format_.eps, 1 if plain.shape == x.shape else inf)  # A norm's bias is no deviation.
     error = moved * (moved / (format_.eps * max(1, op.terms / 16) * size))
-    if x.size and (width := np.ptp(x)) > 0:  # Two elements are normalized to -1 and 1 under any noise.
-        error = np.fmax(error, peak * format_.eps * (2 * np.abs(x).min() / width) ** 2)
+    if x.size > 1 and plain.shape == x.shape:  # Two elements are normalized to -1 and 1 under any noise.
+        axis = -1 if x.shape[-1] == 2 else None
+        width, offset = np.ptp(x, axis, keepdims=True), np.abs(x).min(axis, keepdims=True)
+        error = np.fmax(error, np.where(width > 0, peak * format_.eps * (2 * offset / width) ** 2, 0))
     return np.where((peak > 0) & (error > 4 * peak), format_.largest, error)
 
 

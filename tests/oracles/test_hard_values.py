@@ -410,3 +410,27 @@ def test_a_quantization_never_wraps():
 
     with pytest.raises(Invalid):
         hard(build, [7], np.array(10, "int8"))
+
+
+def test_a_quotient_that_rounding_takes_to_zero_may_divide_any_element():
+    def build(g, x):
+        return g.div(x, g.apply("floor_divide", y := g.sin(x), y))
+
+    case = hard(build, np.linspace(0.5, 1.5, 2000, dtype="float32"))
+    results = [[np.full(2000, INF, "float32"), *case.feeds[0].values()]]
+    assert not Reference(case).compare(results, 192).mismatch
+
+
+def test_what_is_added_to_large_terms_that_cancel_may_be_lost():
+    def build(g, x, y):
+        return g.apply("cosh", g.add(g.sub(x, x), y))
+
+    assert accepts(hard(build, [1e24], [1e16]), [1]) and not accepts(hard(build, [1e12], [1e16]), [1])
+
+
+def test_each_row_of_two_has_its_own_cancellation():
+    def build(g, x):
+        return g.apply("layer_norm", x, g.constant([1, 1], "float32"), epsilon=5e-13)
+
+    case = hard(build, [[1.8, 0.01], [1.0836239, 1.083984]])
+    assert accepts(case, [[1, -1], [-0.9995, 1.0002]]) and not accepts(case, [[1.01, -1], [-1, 1]])
