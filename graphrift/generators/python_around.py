@@ -54,6 +54,8 @@ def with_python(
     `matched` says that it is near a graph that a pass has rewritten. Passes are written for plain numbers.
     """
     program = case.program()
+    if program.preparation:  # Its steps make another model, from names that a rewrite may move.
+        return dict(options)
     try:
         script = Script(program.source, case.feeds)
     except Invalid:

@@ -215,6 +215,8 @@ def _rounded(
         unit = unit + format_.eps  # In another order, the ones cancel last.
     if traits & ACCUMULATING and _flushes_halves(format_, standard):
         unit = unit + _SMALLEST_NORMAL_HALF  # Each term and each partial sum may be flushed.
+    if {"accumulates", "sized"} <= traits:
+        unit = unit + format_.eps * _finite_peak(x)  # Each element is a start plus steps, which cancel.
     if {"jumps", "divides"} <= traits:
         unit = np.where(x == 0, 0, unit)  # A quotient that is rounded down to zero may be a divisor next.
     unit = unit + _range_error(traits, operands)

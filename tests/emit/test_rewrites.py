@@ -155,3 +155,9 @@ def test_a_model_that_returns_bfloat16_still_can(workers):
     feeds = [{"x": np.ones(3, ml_dtypes.bfloat16)}]
     case = EagerCase(graph, feeds, [{"x": feeds[0]["x"], "y": -feeds[0]["x"]}])
     assert judge(workers, Trial(ROUTE, case, {PYTHON: ["aliases", "factory"]})).outcome == "passed"
+
+
+def test_an_edited_fx_graph_gets_no_python_around_it():
+    for index in range(20):
+        case = GENERATORS["fx-edit"].generate(draw := SeededChoices("edit", index), Target("torch", 3))
+        assert with_python(draw, case, {}) == {}

@@ -169,3 +169,8 @@ def test_an_interpolation_may_overflow_between_the_largest_numbers(torch_case):
     body = "y = torch.nn.functional.interpolate(x, size=3, mode='linear'); return y"
     assert accepts(torch_case(body, x=f32([[[-3e38, 3e38]]])), [[[-3e38, np.inf, 3e38]]])
     assert not accepts(torch_case(body, x=f32([[[-3e30, 3e30]]])), [[[-3e30, np.inf, 3e30]]])
+
+
+def test_evenly_spaced_numbers_have_the_error_of_their_ends(torch_case):
+    case = torch_case("a = torch.linspace(-300.1, 300, 3); y = a + x; return y", x=f32([0, 0, 0]))
+    assert accepts(case, [-300.1, -0.05005, 300]) and not accepts(case, [-300.1, -0.06, 300])
