@@ -56,6 +56,8 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
             yield np.isinf(x)  # The formula has infinity times zero, and the function has a limit.
         if "variance" in traits:
             yield np.isinf(x)  # A running mean makes NaN of it, and a sum does not.
+    if value.high is not None and traits & {"squares", "variance"}:
+        yield value.high > sqrt(FORMATS[value.float_type].largest)  # Each factor may be squared by itself.
     if traits.isdisjoint(ERRORLESS) and not value.peak <= (limit := _largest(traits, value, standard)):
         yield np.isfinite(x) & (np.abs(x) > np.float64(limit))
 

@@ -40,7 +40,9 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
         elif "sum" in traits:
             size = np.where(np.isinf(size), 1, size)  # An infinity is the same in any order of a sum.
         if value.is_mask and value is not divisor:
-            return size
+            # Attention's times one huge number stays as it is. Elsewhere a zero may be applied last.
+            is_attention = all(other is value or other.data.size == 1 for other in floats)
+            return size if is_attention else np.fmax(size, 1)
         if value.high is not None:
             return np.fmax(np.fmax(size, 1), value.high)
         # Ordinary factors that made it small may be applied last.

@@ -434,3 +434,10 @@ def test_each_row_of_two_has_its_own_cancellation():
 
     case = hard(build, [[1.8, 0.01], [1.0836239, 1.083984]])
     assert accepts(case, [[1, -1], [-0.9995, 1.0002]]) and not accepts(case, [[1.01, -1], [-1, 1]])
+
+
+def test_the_factors_in_front_of_a_norm_may_be_squared_apart():
+    def build(g, x):
+        return g.apply("lp_normalize", g.mul(x, [0, 1]))
+
+    assert accepts(hard(build, [1e20, 3]), [NAN, NAN]) and not accepts(hard(build, [1e9, 3]), [NAN, NAN])

@@ -34,10 +34,9 @@ _OVERLAPPING = (
     "unfold",
     "meshgrid",
     "cartesian_prod",
-    # PyTorch leaves it to the caller not to write through these.
-    "unsafe_split",
-    "unsafe_chunk",
 )
+# They hide that their results are views, and leave it to the caller not to write to either side.
+_UNSAFE = ("unsafe_split", "unsafe_chunk")
 # Their in-place forms change a tensor's shape and strides, and not its memory.
 _RESHAPING = (
     "squeeze",
@@ -134,6 +133,8 @@ def _reshapes_an_input(graph: Graph) -> bool:
 
 def _writes_overlap(graph: Graph) -> bool:
     """Whether it writes to anything that follows from such a view without a copy in between."""
+    if any(kinds.base(node.op) in _UNSAFE for node in graph.nodes):
+        return any(map(kinds.writes, graph.nodes))
     suspects: set[str] = set()
     for node in graph.nodes:
         name = kinds.base(node.op)
