@@ -195,6 +195,20 @@ def _rounded(
     format_ = format_of(result.float_type, standard.precision)
     if traits & _APPROXIMATING:
         format_ = format_._replace(eps=max(format_.eps, FORMATS["float32"].eps))
+    unit = _absolute_error(op, operands, index, x, format_, standard)
+    if high is not None and "product" in traits:
+        unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
+    x = noise.absolute(x, unit) if np.any(unit) else x
+    if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.
+        x = _flushed(x, format_, standard)
+    return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
+
+
+def _absolute_error(
+    op: Operator, operands: Sequence[Value], index: int, x: Array, format_: Format, standard: Standard
+) -> Any:
+    """What the result `x` may be off by, however small it is."""
+    traits = op.traits
     unit: Any = 0.0
     if traits & _APPROXIMATING and ("function" not in traits or "tiny" not in standard.promises):
         unit = format_.eps
@@ -204,8 +218,6 @@ def _rounded(
             unit = unit * max(1.0, _finite_peak(x))  # As in a Fourier transform, even where it gives 0.
         if "variance" in traits:
             unit = unit + _cancellation(op, operands, index, x, format_)
-    if high is not None and "product" in traits:
-        unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
     if "quotient" in traits and operands[0].is_tensor:
         # As a - floor(a / b) * b, a remainder cancels. That counts only beyond the usual absolute tolerance.
         unit = unit + min(format_.eps * _finite_peak(operands[0].data), _NEGLIGIBLE)
@@ -219,11 +231,7 @@ def _rounded(
         unit = unit + format_.eps * _finite_peak(x)  # Each element is a start plus steps, which cancel.
     if {"jumps", "divides"} <= traits:
         unit = np.where(x == 0, 0, unit)  # A quotient that is rounded down to zero may be a divisor next.
-    unit = unit + _range_error(traits, operands)
-    x = noise.absolute(x, unit) if np.any(unit) else x
-    if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.
-        x = _flushed(x, format_, standard)
-    return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
+    return unit + _range_error(traits, operands)
 
 
 def _finite_peak(x: Array) -> float:
