@@ -47,7 +47,7 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
         # A kernel may skip its padding and its zero weights, or multiply by them.
         spills = traits & ACCUMULATING and traits.isdisjoint(("elementwise", "traced", "orders"))
         if not _keeps_nan(traits, standard) and traits >= {"accumulates", "product", "joins"}:
-            yield np.True_  # It may read past the end of a row, and multiply that by zero.
+            yield np.ones(x.shape, bool)  # It may read past the end of a row, and multiply that by zero.
         elif spills or not _keeps_nan(traits, standard):
             yield ~np.isfinite(x)
         if "ranks" in traits or ("orders" in traits and "nan-order" not in promises):
