@@ -246,6 +246,8 @@ def _cancellation(op: Operator, operands: Sequence[Value], index: int, shaken: A
     x = operands[0].data.astype(np.float64)
     size = np.clip(peak, format_.eps, 1 if plain.shape == x.shape else inf)  # A norm's bias is no deviation.
     error = moved * (moved / (format_.eps * max(1, op.terms / 16) * size))
+    if peak and (error > 4 * peak).any():  # A NaN then reaches even the elements that a scale of 0 hides.
+        return format_.largest
     if x.size > 1 and plain.shape == x.shape:  # Two elements are normalized to -1 and 1 under any noise.
         axis = -1 if x.shape[-1] == 2 else None
         width, offset = np.ptp(x, axis, keepdims=True), np.abs(x).min(axis, keepdims=True)

@@ -441,3 +441,9 @@ def test_the_factors_in_front_of_a_norm_may_be_squared_apart():
         return g.apply("lp_normalize", g.mul(x, [0, 1]))
 
     assert accepts(hard(build, [1e20, 3]), [NAN, NAN]) and not accepts(hard(build, [1e9, 3]), [NAN, NAN])
+
+
+def test_an_overflow_may_saturate_where_infinity_is_not_promised():
+    case = hard(op("square"), [1e20, 2])
+    assert accepts(case, [3.4028235e38, 4], Standard(frozenset({"large"})))
+    assert not accepts(case, [0, 5], Standard(frozenset({"large"})))
