@@ -214,11 +214,11 @@ def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Ve
 def _of_the_runtime(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict | None:
     """A tool may rightly choose an operator whose kernel mishandles a special value. That is not its bug."""
     route, standard = trial.route, trial.route.profile.standard
+    if not (route.second_opinion and verdict.mismatch and _is_special(reference, verdict.mismatch, standard)):
+        return None
     stages = route.stages(trial.options)
     for place, stage in enumerate(stages):
-        if stage.rival and stage.system != route.system and verdict.mismatch:
-            if not _is_special(reference, verdict.mismatch, standard):
-                return None
+        if stage.rival and stage.system != route.system:
             reply = run_stages(workers, trial, (*stages[:place], stage.rival))
             if not reply.failure and not reference.compare(reply.results, SAMPLES, standard).mismatch:
                 message = f"the output is right, but {stage.system} runs it wrongly: {verdict.message}"
