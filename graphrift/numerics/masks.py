@@ -56,6 +56,13 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
             yield np.isinf(x)  # The formula has infinity times zero, and the function has a limit.
         if "variance" in traits:
             yield np.isinf(x)  # A running mean makes NaN of it, and a sum does not.
+    if (
+        not value.exact
+        and traits.isdisjoint(ERRORLESS)
+        and not value.peak <= FORMATS[value.float_type].largest
+    ):
+        # It has overflowed or, in a wider type, has not. A later rewrite may make NaN of the infinity.
+        yield np.isfinite(x) & (np.abs(x) > FORMATS[value.float_type].largest)
     if value.high is not None and traits & {"squares", "variance"}:
         yield value.high > sqrt(FORMATS[value.float_type].largest)  # Each factor may be squared by itself.
     if traits.isdisjoint(ERRORLESS) and not value.peak <= (limit := _largest(traits, value, standard)):

@@ -447,3 +447,8 @@ def test_an_overflow_may_saturate_where_infinity_is_not_promised():
     case = hard(op("square"), [1e20, 2])
     assert accepts(case, [3.4028235e38, 4], Standard(frozenset({"large"})))
     assert not accepts(case, [0, 5], Standard(frozenset({"large"})))
+
+
+def test_what_follows_from_an_overflow_is_open_behind_a_clip_too():
+    case = hard(lambda g, x: g.clip(g.log(g.exp(x)), -3, 3), [100, 2])
+    assert accepts(case, [NAN, 2]) and not accepts(case, [3, NAN])
