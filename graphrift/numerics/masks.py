@@ -12,6 +12,8 @@ from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
 from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
 
 _NEAR_ZERO = 1e-5
+_PAST_THE_LARGEST = 1.1
+"""Noise alone takes an attention mask, which is the largest float, a little beyond it."""
 
 
 def read(traits: Traits, operands: Sequence[Value]) -> range:
@@ -56,13 +58,10 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
             yield np.isinf(x)  # The formula has infinity times zero, and the function has a limit.
         if "variance" in traits:
             yield np.isinf(x)  # A running mean makes NaN of it, and a sum does not.
-    if (
-        not value.exact
-        and traits.isdisjoint(ERRORLESS)
-        and not value.peak <= FORMATS[value.float_type].largest
-    ):
+    beyond = FORMATS[value.float_type].largest * _PAST_THE_LARGEST
+    if not value.exact and traits.isdisjoint(ERRORLESS) and not value.peak <= beyond:
         # It has overflowed or, in a wider type, has not. A later rewrite may make NaN of the infinity.
-        yield np.isfinite(x) & (np.abs(x) > FORMATS[value.float_type].largest)
+        yield np.isfinite(x) & (np.abs(x) > np.float64(beyond))
     if value.high is not None and traits & {"squares", "variance"}:
         yield value.high > sqrt(FORMATS[value.float_type].largest)  # Each factor may be squared by itself.
     if traits.isdisjoint(ERRORLESS) and not value.peak <= (limit := _largest(traits, value, standard)):
