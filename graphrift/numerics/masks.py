@@ -176,8 +176,10 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
         yield from _integers(op, operands, data, result.data, standard)
     elif result.float_type:
         own = format_of(result.float_type, standard.precision)
-        saturates = "moves" not in traits and not _keeps_nan(traits, standard)
-        if (saturates or own.largest < FORMATS[result.float_type].largest) and not result.peak <= own.largest:
+        beyond = own.largest * _PAST_THE_LARGEST
+        if "moves" not in traits and not _keeps_nan(traits, standard) and not result.peak <= beyond:
+            yield np.isfinite(result.data) & (np.abs(result.data) > np.float64(beyond))  # It may saturate.
+        if own.largest < FORMATS[result.float_type].largest and not result.peak <= own.largest:
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
         if "variance" in traits and not result.peak <= own.largest:
             yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
