@@ -10,7 +10,7 @@ from functools import cache, partial
 from graphrift.oracles.compare import SAMPLES, Reference
 from graphrift.oracles.judge import THOROUGH_SAMPLES, cross_examine, judge, observe
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes.route import CHEAP, Route
+from graphrift.routes.route import CHEAP, OFF, Route
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.blame import Blame, blame
 from graphrift.triage.diagnosis import Diagnosis
@@ -43,6 +43,8 @@ class Investigator:
     allowance: float = 20.0
     """Seconds for one reduction, on top of a few dozen compiles."""
     examples: Examples = field(default_factory=Examples)
+    innocent: tuple[str, ...] = ()
+    """Passes without which the failure shows as well. A reduction keeps it so."""
 
     def investigate(self, trial: Trial, verdict: Verdict, seen: Sequence[Signature]) -> Outcome:
         repeats = Repeats(self.workers, self.routes, [*seen, *self.examples.artefacts], self.examples)
@@ -94,17 +96,30 @@ class Investigator:
         return outcome
 
     def _examine(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
-        """A repeat goes away with the earlier bug's operators. If the rest of the case still fails, that
+        """A repeat goes away with the earlier bug's passes, and with its operators. What still fails then
         may be another bug: one seen before masks nothing."""
         outcome = self._identify(trial, verdict, repeats)
         if not isinstance(outcome, Signature) or outcome.error:
             return outcome
+        if passes := tuple(name for name in outcome.blame if name not in self.innocent):
+            wary = replace(self, innocent=(*self.innocent, *passes))
+            if wary._outlasts(trial, verdict) and (other := wary._examine(trial, verdict, repeats)):
+                return other
         if case := next(trial.case.without(outcome.ops), None):
             rest = replace(trial, case=case)
             if (its_verdict := judge(self.workers, rest)).outcome == verdict.outcome:
                 other = self._examine(rest, its_verdict, repeats)
                 return other if isinstance(other, Diagnosis) else outcome
         return outcome
+
+    def _outlasts(self, trial: Trial, verdict: Verdict) -> bool:
+        """Whether it fails alike with the innocent passes off."""
+        if not self.innocent:
+            return True
+        if not (trial.route.switches or trial.route.passes):
+            return False
+        off = trial.with_options(**{OFF: [*trial.options.get(OFF, ()), *self.innocent]})
+        return same_failure(judge(self.workers, off, samples=SAMPLES), verdict)
 
     def _identify(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
         nodes = len(trial.case.operations())
@@ -119,7 +134,7 @@ class Investigator:
         ):
             return repeat
         starts = [(earlier, verdict)]
-        if not error_of(verdict) and (narrowed := repeats.narrowed(earlier, verdict)):
+        if not (error_of(verdict) or self.innocent) and (narrowed := repeats.narrowed(earlier, verdict)):
             # Most likely a repeat, which needs no fresh process.
             reduction = self._reduce(*narrowed, self._deadline(60 * earlier.route.cost), repeats)
             starts.insert(0, (replace(reduction.trial, route=earlier.route), reduction.verdict))
@@ -237,6 +252,8 @@ class Investigator:
             result = judge(
                 self.workers, candidate, fresh=fresh, samples=THOROUGH_SAMPLES if fresh else SAMPLES
             )
+            if same_failure(result, verdict) and not self._outlasts(candidate, verdict):
+                return Verdict("inconclusive", "an earlier bug may explain it")
             if shown is not None and result.outcome == verdict.outcome and not error_of(result):
                 shown[_graph_of(candidate, result)].add(result.symptom)
             return result

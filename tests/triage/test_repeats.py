@@ -171,3 +171,18 @@ def test_a_faint_known_bug_masks_no_plain_one_around_it(workers, planted):
     seen = Signature("planted-none", "compile", "wrong-value", "", (), ("add",))
     outcome = Investigator(workers, planted).investigate(trial, judge(workers, trial), [seen])
     assert len(outcome.signature.ops) == 2 and not outcome.signature.same_bug(seen)
+
+
+def test_a_reduction_that_slips_to_a_known_bug_is_repeated_with_its_pass_off(workers, planted):
+    fault = (
+        "ops = {node.op_type for node in model.graph.node}\n"
+        "if 'Add' in ops and ('fuse' if 'Tanh' in ops else 'fold') not in OFF: results[0][0] += 100"
+    )
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-no-cure", fault))
+    trial = Trial(replace(planted["planted-no-cure"], stages=lambda _: stages), graph("neg", "tanh", "add"))
+    verdict, investigator = judge(workers, trial), Investigator(workers, planted)
+    first = investigator.investigate(trial, verdict, []).signature
+    second = investigator.investigate(trial, verdict, [first]).signature
+    assert (first.blame, first.ops) == (("fold",), ("add",))
+    assert (second.blame, second.ops) == (("fuse",), ("add", "tanh"))
+    assert investigator.investigate(trial, verdict, [first, second]) == second
