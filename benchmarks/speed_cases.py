@@ -134,7 +134,8 @@ def _compiler(
         job = Job(workers, _NoTriage)
         job.run(Batch(route.name, cases, []))
         for index, options in enumerate(warm_ups):
-            _observe(workers, route, _warm_up(route, index), options)
+            for name in filter(None, (route.name, route.stands_for)):
+                _observe(workers, BUILT_IN[name], _warm_up(route, index), options)
         made = [cases.make(item, route, workers) for item in items]
         graphs = [graph for each in made for graph in each.members or [each.trial.case]]
         sizes = Sizes().add(graphs)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -170,11 +171,12 @@ def divides_integers(graph: Graph) -> bool:
     )
 
 
-def require_safe(graph: Graph, feeds: Sequence[Mapping[str, Array]]) -> None:
-    """Raises `Invalid` if an element that some compiler leaves open is an index, a size or a divisor."""
+def require_safe(graph: Graph, feeds: Sequence[Mapping[str, Array]], samples: int = 1) -> None:
+    """Raises `Invalid` if an element that some compiler leaves open is an index, a size or a divisor, or if
+    a sample of noise makes one of those invalid."""
     if steering(graph) or divides_integers(graph):
-        for feed in feeds:
-            Sample(LENIENT, Noise(0), guarded=True).values(graph, feed)
+        for feed, sample in product(feeds, range(samples)):
+            Sample(LENIENT, Noise(sample), guarded=True).values(graph, feed)
 
 
 @dataclass(frozen=True)

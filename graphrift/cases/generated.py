@@ -128,6 +128,14 @@ class GraphCase:
             return True
         return False
 
+    def rounding_may_trap(self, samples: int) -> bool:
+        """Whether an index, a size or an integer divisor comes from floats, whose noise makes it invalid."""
+        with suppress(Invalid):
+            if any(self.graph.types[name].dtype in FLOATS for name in self._steering):
+                require_safe(self.graph, self.feeds, samples)
+            return False
+        return True
+
     @cached_property
     def _runs(self) -> dict[int, tuple[Feed, Mapping[str, Array] | None]]:
         """The values under each feed that was tried, by its identity. None for one that is not valid."""

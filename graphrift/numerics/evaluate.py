@@ -56,6 +56,9 @@ def apply(
         ]
         if "ties" in traits and index == len(results) - 1 and result.is_integer:
             open_.append(masks.tied(op, operands, noise.sample if noise else 0))
+        if noise and "calibrates" in traits and index == 0:
+            # The zero point is rounded by itself, so even the ends of the range move when it is near a tie.
+            open_.append(op.kernel(_shaken(op, operands, standard, noise))[-1].data != results[-1].data)
         array, high = result.data, None
         if noise and result.float_type:
             format_ = format_of(result.float_type, standard.precision)
@@ -163,15 +166,19 @@ def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: 
     return arrays
 
 
+def _is_half(format_: Format) -> bool:
+    return format_.digits == FORMATS["float16"].digits
+
+
 def _flushes_halves(format_: Format, standard: Standard) -> bool:
     """The subnormals of float16 are sizeable numbers, which whoever promises tiny results keeps."""
-    return format_.digits == FORMATS["float16"].digits and "tiny" not in standard.promises
+    return _is_half(format_) and "tiny" not in standard.promises
 
 
 def _flushed(x: Array, format_: Format, standard: Standard) -> Array:
-    if format_.digits == FORMATS["float16"].digits and "tiny" in standard.promises:
+    if _is_half(format_) and not _flushes_halves(format_, standard):
         return x
-    least = _SMALLEST_NORMAL_HALF if _flushes_halves(format_, standard) else format_.tiny
+    least = _SMALLEST_NORMAL_HALF if _is_half(format_) else format_.tiny
     return np.where(np.abs(x) < least, x * 0, x).astype(x.dtype, copy=False)
 
 
@@ -199,7 +206,7 @@ def _rounded(
     if high is not None and "product" in traits:
         unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
     x = noise.absolute(x, unit) if np.any(unit) else x
-    if noise.flushes and format_.digits == FORMATS["float16"].digits:  # The tolerance covers wider types.
+    if noise.flushes and _is_half(format_):  # The tolerance covers wider types.
         x = _flushed(x, format_, standard)
     return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
 

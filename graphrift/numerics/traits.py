@@ -39,6 +39,7 @@ Trait: TypeAlias = Literal[
     "variance",  # It may subtract the square of the mean from the mean of the squares.
     "squares",  # A small operand may count as zero: its square is flushed, or an epsilon takes over.
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
+    "calibrates",  # It quantizes to its operand's own range, and its last result is the zero point.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
     "composed",  # It may be written as several operators, so nobody promises its whole range.
@@ -148,6 +149,7 @@ _TABLE = {
     "squares": """cdist cosine_similarity dist global_lp_pool lp_normalize lp_pool norm pairwise_distance
         reduce_l2 std std_mean""",
     "quantizes": "dequantize fake_quantize quantize",
+    "calibrates": "dynamic_quantize_linear",
     "presumes": "bucketize histogram histogramdd isin max_unpool searchsorted",
 }
 # Operators that only torch has.

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from graphrift.cases.case import Case
+from graphrift.cases.generated import GraphCase
 from graphrift.emit.program import Program
 from graphrift.emit.rewrites import PYTHON
 from graphrift.numerics.standard import LENIENT, ORDINARY, Standard
@@ -190,7 +191,9 @@ def cross_examine(workers: Workers, trial: Trial, reference: Reference, verdict:
 
 def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict:
     """Our reference alone blames nobody: another implementation has to agree with it."""
-    route = trial.route
+    route, case = trial.route, trial.case
+    if verdict.failure and isinstance(case, GraphCase) and case.rounding_may_trap(SAMPLES):
+        return Verdict("inconclusive", f"rounding may make an index or a divisor invalid: {verdict.message}")
     reply, stages = _run_baseline(workers, trial, reference, route.baseline), route.baseline.stages
     agreed = _agreed(workers, trial, reference, reply)
     baseline = _read(reply, stages, agreed, stages[-1].system, THOROUGH_SAMPLES, route.profile.standard)

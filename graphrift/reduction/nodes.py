@@ -155,7 +155,7 @@ def usual_operators(search: Search) -> None:
             compares = getattr(search.case.recorded(node.results[0])[0], "dtype", None) == np.bool_
             usual, operands = ["add", "mul", *["equal", "less"] * compares], slice(-2, None)
         elif node.op.startswith("reduce_"):
-            usual, operands = ["reduce_sum", "reduce_max", "reduce_mean", "reduce_l2"], slice(None)
+            usual, operands = [f"reduce_{how}" for how in ("sum", "max", "mean", "l2", "prod")], slice(None)
         else:
             continue
         for op in usual[: usual.index(node.op) if node.op in usual else None]:

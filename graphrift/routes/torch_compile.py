@@ -69,10 +69,10 @@ PACKING = Packing(
 
 # Tracing has a fixed cost too, of about one small graph. Whether outputs share memory costs next to nothing.
 PASS_PACKING = Packing(
-    graphs=8,
-    nodes=28,
-    sizes=(1, 2, 3, 3, 5),
-    share=0.55,
+    graphs=12,
+    nodes=44,
+    sizes=(1, 2, 2, 3, 3, 5),
+    share=0.7,
     options={"fullgraph": True, PYTHON: ["aliases"]},
     emphasis={
         **{"kernels": 0.5, "lanes": 0.2, "random": 0.4, "chain": 0.5, "pattern": 0.4, "backward": 0.8},

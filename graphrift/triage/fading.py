@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrift.cases.case import Case
 from graphrift.ir.types import is_float
 from graphrift.numerics.spread import gaps
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.hard_values import hard_values, masks
 
 PLAIN = 1e-2
@@ -30,11 +32,17 @@ def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) ->
         return False
     if len(other.case.operations()) != len(trial.case.operations()):
         assert its_verdict.mismatch
-        feed = other.case.feeds[its_verdict.mismatch.feed]
-        is_tiny = any("tiny" in masks(array) for array in feed.values())  # Its error is as small as it is.
+        is_tiny = _has_tiny(other.case, its_verdict.mismatch.feed)  # Its error is as small as it is.
         return not is_tiny and min(before.of_tensor, 1) > max(PLAIN, AMPLIFIED * after.of_tensor)
     is_trace = after.of_element < PLAIN <= before.of_element
     return is_trace and hard_values(other.case) != hard_values(trial.case)
+
+
+def _has_tiny(case: Case, feed: int) -> bool:
+    """Among one call's inputs, or as a constant of one element."""
+    leaves = case.whole.leaves if isinstance(case, Dataflow) else {}
+    scalars = [x for name, (x, *_) in leaves.items() if name not in case.feeds[feed] and x.size == 1]
+    return any("tiny" in masks(array) for array in (*case.feeds[feed].values(), *scalars))
 
 
 @np.errstate(all="ignore")

@@ -200,7 +200,7 @@ class Investigator:
                 return self._diagnose(
                     replace(start, trial=earlier, verdict=its_verdict), repeats, compile_seconds
                 )
-        if reduction.finished and (cause := self._mistyped_part(trial, verdict)):
+        if reduction.finished and (cause := self._broken_part(trial, verdict)):
             return self._diagnose(replace(start, trial=cause[0], verdict=cause[1]), repeats, compile_seconds)
         if reduction.finished and start.rate == 1 and (repeat := self._recognize(trial, verdict, repeats)):
             return repeat
@@ -262,9 +262,9 @@ class Investigator:
         reduction.run(lambda least: bool(repeats.suspects(least, reduction.verdict)))
         return reduction
 
-    def _mistyped_part(self, trial: Trial, verdict: Verdict) -> Failing | None:
-        """The reduced case without a last operator, if that gives a result of the wrong type by itself.
-        Whatever such a result's readers then do follows from it, and there is a failure for every reader."""
+    def _broken_part(self, trial: Trial, verdict: Verdict) -> Failing | None:
+        """The reduced case without a last operator, if that is broken by itself. Whatever the readers of a
+        broken result then do follows from it, and there is a failure for every reader."""
         operations = trial.case.operations()
         read = {name for operation in operations for name in operation.inputs}
         inner = {operation.op for operation in operations if read.intersection(operation.outputs)}
@@ -272,9 +272,20 @@ class Investigator:
             if case := next(trial.case.without([op]), None):
                 part = replace(trial, case=case)
                 its = judge(self.workers, part, samples=SAMPLES)
-                if its.symptom in WRONG_TYPES and its.outcome == verdict.outcome:
+                if its.outcome == verdict.outcome and (
+                    its.symptom in WRONG_TYPES or self._raise_alike((trial, verdict), (part, its))
+                ):
                     return part, its
         return None
+
+    def _raise_alike(self, *both: Failing) -> bool:
+        """Whether they fail in one stage, and the same passes are guilty."""
+        if not all(verdict.failure and not _hangs(verdict) for _, verdict in both):
+            return False
+        if len({(verdict.system, verdict.stage) for _, verdict in both}) > 1:
+            return False
+        one, other = (blame(self.workers, *each, self._deadline(30 * each[0].route.cost)) for each in both)
+        return one.finished and other.finished and one.passes == other.passes
 
     def _furthest_upstream(self, trial: Trial, verdict: Verdict) -> Failing:
         """The first of the routes that this one builds on where the failure shows already."""

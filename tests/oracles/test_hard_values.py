@@ -3,22 +3,18 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from graphrift.cases.case import Operation
 from graphrift.cases.stored import load_case
-from graphrift.extensions.loading import Extensions, pass_routes
-from graphrift.extensions.user_file import UserFile
 from graphrift.generators.builder import Builder, Target
-from graphrift.generators.hard_calls import hard_feeds, structural
+from graphrift.generators.hard_calls import hard_feeds
 from graphrift.ir.types import Invalid
 from graphrift.numerics.standard import LENIENT, PROMISES, STRICT, Standard
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
-from graphrift.oracles.judge import judge, observe
+from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reports.repro import repro_files
 from graphrift.routes import BUILT_IN
@@ -26,30 +22,7 @@ from graphrift.routes.profile import claimed
 from graphrift.triage.blame import Blame
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
-
-NAN, INF = np.nan, np.inf
-
-
-def hard(build, *values, dtype="float32", dialect="onnx"):
-    """The graph is built on ordinary values, and then called with these."""
-    arrays = [np.array(each, dtype) if isinstance(each, list) else each for each in values]
-    g = Builder(SeededChoices(0), Target(dialect), symbolic=False, style={})
-    inputs = [
-        g.feeding([np.arange(1, a.size + 1, dtype=a.dtype).reshape(a.shape)], a.dtype.name, a.shape)
-        for a in arrays
-    ]
-    case = g.finish(build(g, *inputs))
-    return case.with_feeds([{value.name: array for value, array in zip(inputs, arrays)}])
-
-
-def accepts(case, output, standard=STRICT):
-    expected, *inputs = case.expected()[0]
-    return not Reference(case).compare([[np.array(output, expected.dtype), *inputs]], 32, standard).mismatch
-
-
-def op(name, **attrs):
-    return lambda g, *operands: g.apply(name, *operands, **attrs)
-
+from tests.oracles.hard import INF, NAN, accepts, hard, op, rewriting
 
 PROMISED = {
     "nan": (op("sin"), [[NAN]], [0]),
@@ -167,11 +140,6 @@ def test_noise_and_range_follow_a_precision():
     assert not accepts(case, rounded * 1.05, half)
 
 
-def rewriting(name):
-    [route] = pass_routes(Extensions((UserFile.read(str(Path(__file__).with_name("rewrites.py")), name),)))
-    return route
-
-
 def outcomes(workers, route, build, dtype, operands):
     """On ordinary values, and then on hard ones as a campaign draws them."""
     ordinary = [np.arange(1, 65).reshape(8, 8).astype(dtype)] * operands
@@ -273,182 +241,3 @@ def test_a_wrong_type_counts_where_no_value_is_determined(workers, planted):
     case = case.with_feeds([dict.fromkeys(case.feeds[0], np.float32([1e9, 1e10]))])
     assert judge(workers, Trial(planted["planted-none"], case)).outcome == "inconclusive"
     assert judge(workers, Trial(planted["planted-dtype"], case)).symptom == "wrong-dtype"
-
-
-def test_the_reference_s_log_sum_exp_does_not_overflow():
-    case = hard(op("reduce_log_sum_exp", axes=(1,), keepdims=0), [[1000, 1000], [-1000, -1000]])
-    assert accepts(case, [1000.6931, -999.3069]) and not accepts(case, [INF, -INF])
-
-
-def test_a_variance_that_one_pass_loses_altogether_leaves_the_result_open():
-    def normalized(g, x):
-        return g.instance_norm(x, g.constant([1], "float32"), g.constant([0], "float32"))
-
-    assert accepts(hard(normalized, [[[9997.2, 9999.7]]]), [[[-399, 399]]])
-    assert not accepts(hard(normalized, [[[7.2, 9.7]]]), [[[-1.01, 1.01]]])
-
-
-def test_an_operator_whose_time_grows_with_its_operand_gets_no_hard_values():
-    operations = [Operation("neg", ("x",), ("y",), ""), Operation("zeta", ("y",), ("z",), "")]
-    assert structural(operations, dict.fromkeys("xyz", "float32[2]")) == {"x", "y"}
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_product_may_be_distributed_over_a_difference(dtype):
-    def build(g, x, y, z):
-        return g.mul(g.sub(x, y), z)
-
-    assert accepts(hard(build, [INF], [2], [INF], dtype=dtype), [NAN])
-    assert accepts(hard(build, [1], [1], [-1], dtype=dtype), [0.0])
-    assert not accepts(hard(build, [3], [2], [5], dtype=dtype), [NAN])
-
-
-def test_a_variance_that_overflows_may_be_nan():
-    assert accepts(hard(op("reduce_var", axes=(0,)), [1e20, -2]), [NAN])
-    assert not accepts(hard(op("reduce_var", axes=(0,)), [1e9, -2]), [INF])
-
-
-def test_a_kernel_that_a_correct_pass_chooses_is_not_that_pass_s_bug(workers):
-    case = hard(lambda g, x: g.log(g.apply("softmax", x, axis=0)), [-2, NAN], dtype="float64")
-    trial = Trial(rewriting("fuse"), case)
-    if observe(workers, trial, Reference(case)).outcome == "passed":
-        pytest.skip("this ONNX Runtime keeps NaN in a float64 LogSoftmax")
-    verdict = judge(workers, trial)
-    assert verdict.outcome == "inconclusive" and "onnxruntime runs it wrongly" in verdict.message
-
-
-def test_the_logarithm_of_what_has_underflowed_is_open_with_all_that_follows():
-    def build(g, x):
-        logs = g.log(g.apply("softmax", x, axis=1))
-        return g.sub(logs, g.reduce_mean(logs, axes=(0, 1)))
-
-    assert accepts(hard(build, [[-60, 60]] * 12), [[-60, 60]] * 12)
-
-
-def test_a_float16_kernel_that_only_its_neighbours_hid_is_not_a_pass_s_bug(workers):
-    def build(g, x, y):
-        summed = g.apply("scatter_elements", g.add(x, y), g.constant([0], "int64"), x, reduction="add")
-        return g.reduce_sum(summed)
-
-    case = hard(build, [3], [2], dtype="float16")
-    assert judge(workers, Trial(BUILT_IN["ort"], case)).outcome == "passed"
-    assert judge(workers, Trial(rewriting("widen"), case)).outcome in ("unsupported", "passed")
-
-
-def test_an_open_parameter_opens_its_channel_and_no_other():
-    def build(g, x, scale):
-        return g.apply("batch_norm", x, scale, *(g.constant([1, 1], "float32") for _ in range(3)))
-
-    case = hard(build, [[[1, 1], [1, 1]]], [3e38, 2])
-    assert accepts(case, [[[NAN, NAN], [1, 1]]]) and not accepts(case, [[[1, 1], [NAN, 1]]])
-
-
-def test_one_element_may_be_exact_beside_one_that_is_rounded():
-    def build(g, x, y):
-        return g.equal(ratio := g.div(x, y), g.apply("hardmax", ratio, axis=0))
-
-    case = hard(build, [0.785, -0.411], [0.785, -0.411])
-    assert not Reference(case).compare([[np.array([False, True]), *case.feeds[0].values()]], 192).mismatch
-
-
-def test_a_product_may_spread_a_nan_that_is_not_promised():
-    case = hard(op("matmul"), [[NAN, 1], [1, 1]], [[1, 1], [1, 1]])
-    assert accepts(case, [[0, 0], [0, 0]], LENIENT) and not accepts(case, [[NAN, NAN], [0, 0]])
-
-
-def test_a_norm_may_lose_what_is_too_small_to_square():
-    def build(g, x):
-        return g.div(x, g.apply("reduce_l2", x, axes=(0,)))
-
-    assert accepts(hard(build, [1e-19]), [INF]) and not accepts(hard(build, [1e-2]), [INF])
-    assert accepts(hard(op("lp_normalize"), [1e-13], dialect="torch"), [0.1])
-
-
-def test_without_a_promise_a_float16_sum_may_flush_its_terms():
-    case = hard(op("matmul"), [[1, 1]], [[5.6e-5], [4.3e-5]], dtype="float16")
-    assert accepts(case, [[0]], LENIENT) and not accepts(case, [[0]])
-
-
-def test_without_a_promise_a_function_s_large_result_is_open():
-    case = hard(lambda g, x: g.apply("pow", x, -2), [1e-19])
-    assert accepts(case, [INF], LENIENT) and not accepts(case, [INF])
-
-
-def test_ones_that_cancel_may_do_so_after_a_tiny_term_is_added():
-    case = hard(lambda g, x, y: g.add(g.sub(x, x), y), [1], [1e-6])
-    assert accepts(case, [1.013279e-06]) and not accepts(case, [1e-5])
-
-
-def test_a_softmax_is_open_at_plus_infinity_alone():
-    assert accepts(hard(op("softmax"), [3, INF]), [0, 1])
-    assert not accepts(hard(op("softmax"), [3, NAN]), [0, 1])
-
-
-def test_a_norm_that_may_be_written_out_is_not_held_to_its_whole_range():
-    def build(g, x):
-        return g.apply("rms_norm", x, g.constant([1, 1], "float32"))
-
-    assert accepts(hard(build, [1.8e19, -9e18]), [0, 0]) and not accepts(hard(build, [1e9, -9e8]), [0, 0])
-
-
-def test_onnx_does_not_say_what_a_pool_makes_of_nan():
-    pool = op("max_pool", kernel_shape=(2,))
-    assert accepts(hard(pool, [[[NAN, 1]]]), [[[1]]])
-    assert not accepts(hard(pool, [[[NAN, 1]]], dialect="torch"), [[[1]]])
-
-
-def test_tied_indices_stay_open_where_their_weights_cancel():
-    def build(g, x):
-        return g.matmul(g.constant([[1, -1]], "int64"), g.apply("argsort", x, axis=0))
-
-    assert accepts(hard(build, [[0], [0]]), [[1]]) and accepts(hard(build, [[0], [0]]), [[-1]])
-
-
-def test_a_quantization_never_wraps():
-    def build(g, x, zero):
-        return g.apply("quantize", x, g.constant(0.05, "float32"), zero)
-
-    with pytest.raises(Invalid):
-        hard(build, [7], np.array(10, "int8"))
-
-
-def test_a_quotient_that_rounding_takes_to_zero_may_divide_any_element():
-    def build(g, x):
-        return g.div(x, g.apply("floor_divide", y := g.sin(x), y))
-
-    case = hard(build, np.linspace(0.5, 1.5, 2000, dtype="float32"))
-    results = [[np.full(2000, INF, "float32"), *case.feeds[0].values()]]
-    assert not Reference(case).compare(results, 192).mismatch
-
-
-def test_what_is_added_to_large_terms_that_cancel_may_be_lost():
-    def build(g, x, y):
-        return g.apply("cosh", g.add(g.sub(x, x), y))
-
-    assert accepts(hard(build, [1e24], [1e16]), [1]) and not accepts(hard(build, [1e12], [1e16]), [1])
-
-
-def test_each_row_of_two_has_its_own_cancellation():
-    def build(g, x):
-        return g.apply("layer_norm", x, g.constant([1, 1], "float32"), epsilon=5e-13)
-
-    case = hard(build, [[1.8, 0.01], [1.0836239, 1.083984]])
-    assert accepts(case, [[1, -1], [-0.9995, 1.0002]]) and not accepts(case, [[1.01, -1], [-1, 1]])
-
-
-def test_the_factors_in_front_of_a_norm_may_be_squared_apart():
-    def build(g, x):
-        return g.apply("lp_normalize", g.mul(x, [0, 1]))
-
-    assert accepts(hard(build, [1e20, 3]), [NAN, NAN]) and not accepts(hard(build, [1e9, 3]), [NAN, NAN])
-
-
-def test_an_overflow_may_saturate_where_infinity_is_not_promised():
-    case = hard(op("square"), [1e20, 2])
-    assert accepts(case, [3.4028235e38, 4], Standard(frozenset({"large"})))
-    assert not accepts(case, [0, 5], Standard(frozenset({"large"})))
-
-
-def test_what_follows_from_an_overflow_is_open_behind_a_clip_too():
-    case = hard(lambda g, x: g.clip(g.log(g.exp(x)), -3, 3), [100, 2])
-    assert accepts(case, [NAN, 2]) and not accepts(case, [3, NAN])

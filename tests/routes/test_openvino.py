@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx.parser import parse_model
 
 from graphrift.campaign.canary import every_pass
+from graphrift.cases.onnx_model import OnnxCase
 from graphrift.emit.program import Program
 from graphrift.oracles.judge import judge, run_stages
+from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN
 from graphrift.routes.route import Stage
 from graphrift.runner.environment import package_environment
@@ -111,3 +114,11 @@ def test_neither_a_run_nor_its_plugin_nor_its_scripts_reach_the_telemetry(import
     for script in {finding / "repro.py", *finding.glob("*.py")}:
         assert b"AssertionError" in subprocess.run([sys.executable, script], capture_output=True).stderr
     assert not imported.exists()
+
+
+def test_a_bound_of_nan_is_refused(workers):
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+    g (float[2] x) => (float[2] y) <float low = {nan}, float high = {1}> { y = Clip(x, low, high) }"""
+    case = OnnxCase(parse_model(text), [{"x": np.float32([1, 2])}])
+    verdict = judge(workers, Trial(BUILT_IN["openvino"], case))
+    assert verdict.outcome == "unsupported" and "'min' must be less" in verdict.failure.error

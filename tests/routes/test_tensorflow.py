@@ -18,6 +18,7 @@ from graphrift.runner.messages import Task
 from graphrift.triage.blame import blame
 from graphrift.triage.normalize import normalize
 from graphrift.triage.signature import Signature
+from tests.oracles.hard import hard
 
 ROUTES = ("grappler", "xla", "tflite", "tf-onnx")
 MESSAGES = tomllib.loads((Path(__file__).parent / "messages" / "tensorflow.toml").read_text())["message"]
@@ -283,3 +284,9 @@ def test_saved_errors_have_one_signature_a_cause():
     }
     assert len(pairs) == len({(route, cause) for route, cause, _ in pairs})
     assert len(pairs) == len({(route, error) for route, _, error in pairs})
+
+
+@pytest.mark.parametrize(("divisor", "outcome"), [(0, "unsupported"), (2, "passed")])
+def test_tflite_refuses_a_float_divisor_of_zero(workers, divisor, outcome):
+    case = hard(lambda g, x, y: g.floor_divide(x, y), [3, 5], [2, divisor], dialect="tf")
+    assert judge(workers, Trial(BUILT_IN["tflite"], case)).outcome == outcome

@@ -13,7 +13,7 @@ from graphrift.cases.eager import gradients
 from graphrift.cases.eager.engine import Engine
 from graphrift.cases.eager.evaluate import Machine
 from graphrift.cases.eager.graph import GRAPH_FILE, WEIGHTS_FILE, Graph, pack
-from graphrift.cases.eager.sample import Sample, spreads
+from graphrift.cases.eager.sample import Sample, can_trap, spreads
 from graphrift.emit.weights import content
 from graphrift.ir.types import NUMPY, Array
 from graphrift.numerics.noise import Noise
@@ -46,7 +46,7 @@ def answer(
             machine = Machine(engine, _backward_written_out(whole, feed), folder)
         run = machine.run(feed, record=question == "values", guard=question == "guarded")
         values = run.recorded
-        if question == "safe":
+        if question == "safe" and can_trap(machine.graph, run):
             Sample(machine, run, LENIENT, Noise(0), guarded=True).values(feed)
         if question.startswith("spread"):
             most, _, words = question.removeprefix("spread ").partition(" ")

@@ -11,7 +11,7 @@ from graphrift.cases.case import Feed
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.evaluate import Machine, Run
-from graphrift.cases.eager.graph import Node
+from graphrift.cases.eager.graph import Graph, Node
 from graphrift.ir.types import require
 from graphrift.numerics import spread
 from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply, can_jump
@@ -39,6 +39,14 @@ def spreads(machine: Machine, feed: Feed, run: Run, standard: Standard, most: in
     first, jumps = taken(Noise(0))
     samples = spread.sampled(expected, row, run.work * (most > spread.FEWEST), jumps)
     return dict(zip(names, spread.folded(samples, most)))
+
+
+def can_trap(graph: Graph, run: Run) -> bool:
+    """Not if all that it computes is floats, and none of those sets a size."""
+    return any(
+        kinds.traits(node) & {"sized", "scaled"} or not FORMATS.keys() >= set(run.dtypes[node.name])
+        for node in graph.nodes
+    )
 
 
 @dataclass
