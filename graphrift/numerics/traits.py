@@ -11,6 +11,7 @@ Trait: TypeAlias = Literal[
     "function",  # That, after rescaling its argument.
     "approximates",  # An absolute error too, since its formula cancels or its polynomial saturates.
     "quotient",  # It jumps after a rounded division.
+    "remainder",  # As a - floor(a / b) * b, it has the absolute error of its first operand.
     "accumulates",  # That of many terms in any order.
     "normalizes",  # It accumulates and approximates.
     # Which elements of the result depend on an open one. Without one of these, all do.
@@ -117,7 +118,7 @@ _TABLE = {
     "approximates traced": "block_dequantize dequantize glu",
     "approximates traced jumps ranks": "fake_quantize quantize",
     "quotient elementwise divides jumps": "floor_divide truncate_div",
-    "quotient elementwise divides jumps specified": "fmod mod",
+    "quotient remainder elementwise divides jumps specified": "fmod mod",
     "accumulates elementwise sum": "mean_n sum_n",
     "accumulates elementwise product wraps": "squared_difference",
     "accumulates elementwise product": "addcdiv addcmul lerp",

@@ -50,6 +50,11 @@ def judge(
     judged hastily, or with fewer samples, is still to be confirmed."""
     reference = Reference(trial.case, hasty=hasty or samples < THOROUGH_SAMPLES)
     verdict = observe(workers, trial, reference, fresh=fresh, samples=samples, reply=reply)
+    if verdict.outcome == "harness_error" and verdict.failure and verdict.failure.kind == "signal":
+        # A stage of ours may ask the baseline about the case.
+        baseline = trial.route.baseline
+        if (its := _run_baseline(workers, trial, reference, baseline).failure) and its.kind == "signal":
+            return Verdict("inconclusive", f"{baseline.label} gets this case wrong itself: {its.error}")
     return cross_examine(workers, trial, reference, verdict) if verdict.outcome == "failed" else verdict
 
 

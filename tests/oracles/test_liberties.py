@@ -217,3 +217,9 @@ def test_a_zero_point_at_a_tie_may_move_the_ends_of_the_range():
 
     assert accepts(hard(codes, [-10, 1, 10]), [1, 141, 255])
     assert not accepts(hard(codes, [-10, 1, 20]), [1, 93, 255])
+
+
+def test_a_remainder_below_its_dividend_s_rounding_may_be_zero():
+    case = hard(lambda g, x, y: g.div(3, g.fmod(g.add(x, 0.5), y)), [2433.0322, 6.5], [-0.00037468038, 4])
+    assert accepts(case, [INF, 1], LENIENT)
+    assert not accepts(case, [INF, INF], LENIENT) and not accepts(case, [INF, 1])

@@ -122,3 +122,12 @@ def test_a_bound_of_nan_is_refused(workers):
     case = OnnxCase(parse_model(text), [{"x": np.float32([1, 2])}])
     verdict = judge(workers, Trial(BUILT_IN["openvino"], case))
     assert verdict.outcome == "unsupported" and "'min' must be less" in verdict.failure.error
+
+
+def test_a_case_that_kills_the_baseline_is_no_error_of_ours(workers, built):
+    trial = built("openvino", lambda g: g.relu(g.input("float32", (4,))))
+    dies = Stage("frontend", "openvino", "import os; os.abort()", bookkeeping=True)
+    route = replace(trial.route, stages=lambda _: (dies,))
+    assert judge(workers, replace(trial, route=route)).outcome == "harness_error"
+    route = replace(route, baseline=route.baseline._replace(stages=(dies,)))
+    assert judge(workers, replace(trial, route=route)).outcome == "inconclusive"
