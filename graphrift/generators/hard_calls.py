@@ -79,7 +79,7 @@ def hard_feeds(case: Case, rng: Rng, count: int, marks: Sequence[float] = ()) ->
 
 
 def structural(operations: Sequence[Operation], types: Mapping[str, str]) -> set[str]:
-    """The values that are, or go into, an index, a size or a count."""
+    """The values that are, or go into, an index, a size, a count or the step of a quantization."""
     fixed: set[str] = set()
     for operation in reversed(operations):
         traits = TRAITS.get(operation.op, frozenset())
@@ -90,6 +90,6 @@ def structural(operations: Sequence[Operation], types: Mapping[str, str]) -> set
             steers = "bool" not in dtype and (
                 is_steering(traits, place, "int" not in dtype) or (not traits and "int" in dtype)
             )
-            if feeds_one or steers or "iterates" in traits:
+            if feeds_one or steers or "iterates" in traits or ("quantizes" in traits and place == 1):
                 fixed.add(name)
     return fixed

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from math import inf, log, sqrt
+from math import inf, log, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -192,8 +192,10 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
                 traits, [value for value in data if value.float_type], result.data, standard
             )
     if "large" not in standard.promises and "moves" not in traits:
-        # Some kernels go through float32, even those that only compare.
-        yield any(value.is_integer and value.peak > 2**24 for value in data)
+        # Some kernels go through float32, even those that only compare, and so do their partial sums.
+        peaks = [float(value.peak) for value in data if value.is_integer]
+        term = prod(peaks) if {"accumulates", "product"} <= traits else max(peaks, default=0)
+        yield bool(peaks) and max(*peaks, term * (op.terms if result.is_integer else 1)) > 2**24
         if result.float_type and "function" in traits:
             yield np.isfinite(result.data) & (np.abs(result.data) > FORMATS[result.float_type].ordinary)
         if result.is_integer and data and "casts" not in traits:

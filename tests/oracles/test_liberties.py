@@ -223,3 +223,14 @@ def test_a_remainder_below_its_dividend_s_rounding_may_be_zero():
     case = hard(lambda g, x, y: g.div(3, g.fmod(g.add(x, 0.5), y)), [2433.0322, 6.5], [-0.00037468038, 4])
     assert accepts(case, [INF, 1], LENIENT)
     assert not accepts(case, [INF, INF], LENIENT) and not accepts(case, [INF, 1])
+
+
+def test_a_partial_sum_may_go_through_float32_where_large_integers_are_not_promised():
+    case = hard(op("reduce_sum", axes=(0,)), [-3, -(2**24), 33], dtype="int64")
+    assert accepts(case, [-16777187], LENIENT) and not accepts(case, [-16777187])
+    assert not accepts(hard(op("reduce_sum", axes=(0,)), [-3, -(2**20), 33], dtype="int64"), [0], LENIENT)
+
+
+def test_the_step_of_a_quantization_gets_no_hard_values():
+    operations = [Operation("quantize", ("x", "scale"), ("y",), "")]
+    assert structural(operations, dict.fromkeys(("x", "scale"), "float32[2]")) == {"scale"}
