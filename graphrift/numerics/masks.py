@@ -212,6 +212,9 @@ def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard
         yield ~np.isfinite(result) & (np.abs(floats[0].data) < _NEAR_ZERO) & (floats[0].data != 0)
     if {"normalizes", "orders"} <= traits and any(np.isposinf(value.data).any() for value in floats):
         yield np.isnan(result)  # A softmax has a limit there, which some formulas reach.
+    if "remainder" in traits and len(floats) == 2:
+        x, y = (value.data for value in floats)
+        yield np.isfinite(x) & np.isfinite(y) & (y != 0) & ~np.isfinite(result)  # Its quotient overflowed.
     if "product" in traits and "times-zero" not in standard.promises:
         yield np.isnan(result) & any((value.data == 0).any() for value in floats)
     if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):

@@ -8,13 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from graphrift.cases.case import Case
+from graphrift.cases.eager import graph as eager_graph
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.rebuild import FedGraph
+from graphrift.cases.generated import GraphCase
 from graphrift.cases.script.case import ENDING
-from graphrift.ir.types import Array
-from graphrift.oracles.judge import run_stages
+from graphrift.fxtext.graph import Ref
+from graphrift.ir.graph import Node
+from graphrift.ir.types import Array, Invalid, require
+from graphrift.oracles.compare import Mismatch
+from graphrift.oracles.judge import judge, run_stages
 from graphrift.routes import pytorch
+from graphrift.routes.route import OFF
 from graphrift.routes.stages import Feeds, stage
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.reduce import same_failure
 
 # torch.testing's, relative and absolute. Other dtypes must be equal.
 DEFAULTS = {"float16": (1e-3, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
@@ -47,18 +57,53 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
         return diagnosis
     if diagnosis.trial.case.output_names()[mismatch.tensor :][:1] in [[name] for name in ENDING]:
         return diagnosis  # How a script ends is no tensor.
-    expected, actual = mismatch.expected, mismatch.actual
-    if mismatch.wrong is None or expected is None or actual is None:
+    if mismatch.wrong is None or (actual := mismatch.actual) is None:
         return diagnosis
-    wrong = mismatch.wrong & fails_by_default(actual, expected)
-    if not wrong.any():
-        return replace(diagnosis, bar="within tolerances")
+    if not (wrong := _fails_by_default(mismatch)).any():
+        divided = _divided(workers, diagnosis, mismatch.tensor)
+        return with_bar(workers, divided) if divided else replace(diagnosis, bar="within tolerances")
     reply = run_stages(workers, diagnosis.trial, (_widened(), *eager.stages))
     if reply.failure or (wide := reply.results[mismatch.feed][mismatch.tensor]).shape != actual.shape:
         return replace(diagnosis, bar="no float64")
     return replace(
         diagnosis, bar=MET if (wrong & fails_by_default(actual, wide)).any() else "agrees with float64"
     )
+
+
+def _divided(workers: Workers, diagnosis: Diagnosis, tensor: int) -> Diagnosis | None:
+    """The same bug in a model that divides by the small result, if the default tolerances show it there."""
+    try:
+        trial = replace(diagnosis.trial, case=_with_reciprocal(diagnosis.trial.case, tensor))
+    except Invalid:
+        return None
+    verdict = judge(workers, trial, fresh=True)
+    if not same_failure(verdict, diagnosis.verdict) or not _fails_by_default(verdict.mismatch).any():
+        return None
+    passes = list(diagnosis.blame.passes)
+    if passes and judge(workers, trial.with_options(**{OFF: passes})).outcome != "passed":
+        return None
+    return replace(diagnosis, trial=trial, verdict=verdict, also=(*diagnosis.also, diagnosis.signature))
+
+
+def _with_reciprocal(case: Case, tensor: int) -> Case:
+    require(tensor < len(case.output_names()), "it is an input that is wrong")
+    name = case.output_names()[tensor]
+    if isinstance(case, GraphCase):
+        editor = case.editor()
+        editor.nodes.append(Node("reciprocal", (name,), (new := editor.fresh_name("v"),)))
+        return case.edited(editor.expose(new if each == name else each for each in editor.outputs))
+    if isinstance(case, EagerCase):
+        node = eager_graph.Node(f"{name}_inverse", "torch.reciprocal", (Ref(name),))
+        outputs = [node.name if each == name else each for each in case.graph.outputs]
+        graph = replace(case.graph, nodes=[*case.graph.nodes, node], outputs=outputs)
+        return case.edited(FedGraph(graph, case.feeds))
+    raise Invalid("this kind of case takes no further node")
+
+
+def _fails_by_default(mismatch: Mismatch | None) -> Array:
+    if mismatch is None or mismatch.wrong is None or mismatch.expected is None or mismatch.actual is None:
+        return np.zeros((), bool)
+    return np.asarray(mismatch.wrong & fails_by_default(mismatch.actual, mismatch.expected))
 
 
 def fails_by_default(actual: Array, expected: Array) -> Array:

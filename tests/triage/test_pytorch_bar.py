@@ -1,16 +1,23 @@
 """Wrong values in PyTorch, planted in eager's results, against that project's bar for reports."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from graphrift.campaign.job import finding_files
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import Graph, Node
+from graphrift.fxtext import Ref
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Mismatch
+from graphrift.oracles.eager import ask
+from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes import BUILT_IN
+from graphrift.routes.route import Stage
 from graphrift.triage.blame import Blame
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
@@ -35,3 +42,21 @@ def test_the_draft_says_how_a_wrong_value_does(workers, actual, bar):
     assert found.bar == bar
     assert WORDS[bar] in finding_files(found, Finding.of(found, ROUTE.name, {}))["issue.md"].decode()
     assert not with_bar(workers, replace(found, bar="", verdict=replace(verdict, system="vendor"))).bar
+
+
+@pytest.mark.skipif(bool(ROUTE.missing()), reason="needs torch")
+@pytest.mark.parametrize("kind", ["generated", "eager"])
+def test_a_result_that_is_too_small_for_the_bar_is_divided_by(workers, kind):
+    x = np.float32([1e-6])
+    if kind == "generated":
+        g = Builder(SeededChoices(), Target("torch"), symbolic=False, style={})
+        case = g.finish(g.erf(g.feeding([x], "float32", (1,))))
+    else:
+        graph = Graph("torch", {"x": ()}, [Node("y", "torch.erf", (Ref("x"),))], ["y"])
+        case = EagerCase(graph, [{"x": x}], ask(workers, graph, [{"x": x}], "outputs"), partial(ask, workers))
+    stages = (*ROUTE.baseline.stages, Stage("compile", "pytorch", "results[0][0] *= 1.01"))
+    trial = Trial(replace(ROUTE, stages=lambda _: stages), case)
+    small = Diagnosis(trial, judge(workers, trial), Blame((), ""), True, 1, 1, 0)
+    found = with_bar(workers, small)
+    assert (found.bar, found.signature.ops) == ("met", ("erf", "reciprocal"))
+    assert found.signature.same_bug(small.signature)

@@ -82,6 +82,11 @@ def writes(node: Node) -> bool:
     return trailing or flagged or name == "setitem"
 
 
+def updates_statistics(node: Node) -> bool:
+    """Whether it is a norm that may write to its operands after the first."""
+    return bool(re.search("(batch|instance)_norm", node.op))
+
+
 def target(node: Node) -> str:
     """The value that it writes to, if any."""
     if not writes(node) or not node.reads or name_of(node.op) in ("detach", "requires_grad"):

@@ -100,6 +100,8 @@ class Sample:
         results = None
         if UNKNOWN not in operands:
             results = self._results(node, operands, target)
+        if kinds.updates_statistics(node) and (not results or any(v.open is not None for v in results)):
+            self.scope.update({(name, 0): UNKNOWN for name in node.reads[1:]})
         written = self.scope.get((target, 0), UNKNOWN) if target else UNKNOWN
         if written.is_tensor:
             results = self._written(target, written, results)

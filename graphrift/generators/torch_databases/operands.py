@@ -1,10 +1,10 @@
 """Operands of other kinds than the samples have: other dtypes, scalars, and tensors made in the graph."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 
+from graphrift.cases.eager import kinds
 from graphrift.emit.literals import shortest
 from graphrift.fxtext.graph import Argument, Ref
 from graphrift.generators.hard_values import hard_array
@@ -88,7 +88,7 @@ def broadcast_operand(e: Editor) -> None:
 def same_operand_twice(e: Editor) -> None:
     use = _one_of_several(e)
     # Whether such a norm reads a weight before or after it updates its statistics is not defined.
-    require(not re.search("(batch|instance)_norm", e.node(use.node).op), "it writes to some operands")
+    require(not kinds.updates_statistics(e.node(use.node)), "it writes to some operands")
     others = [name for name in e.node(use.node).reads if name != use.name and e.is_array(name)]
     e.rewire(
         use, Ref(e.draw.choice([name for name in others if e.array(name).dtype == e.array(use.name).dtype]))

@@ -174,3 +174,20 @@ def test_an_interpolation_may_overflow_between_the_largest_numbers(torch_case):
 def test_evenly_spaced_numbers_have_the_error_of_their_ends(torch_case):
     case = torch_case("a = torch.linspace(-300.1, 300, 3); y = a + x; return y", x=f32([0, 0, 0]))
     assert accepts(case, [-300.1, -0.05005, 300]) and not accepts(case, [-300.1, -0.06, 300])
+
+
+def test_a_remainder_whose_quotient_overflows_in_eager_is_open(torch_case):
+    case = torch_case("z = torch.remainder(x, y); return z", x=f32([3e38] * 64), y=f32([1e-3] * 64))
+    if not np.isnan(case.expected()[0][0]).all():
+        pytest.skip("this CPU's eager kernel does not overflow")
+    assert accepts(case, [-np.inf] * 64)
+    assert not accepts(torch_case("z = torch.remainder(x, y); return z", x=f32([3]), y=f32([0])), [-np.inf])
+
+
+@pytest.mark.parametrize(("size", "excused"), [(3e38, True), (3, False)])
+def test_running_statistics_are_open_with_their_norm(torch_case, size, excused):
+    body = "y = torch.nn.functional.instance_norm(x, running_mean=m, running_var=v); return y"
+    case = torch_case(body, x=f32([[[size, size / 2, 1]]]), m=f32([0]), v=f32([1]))
+    row = list(case.expected()[0])
+    row[2] = f32([np.inf])
+    assert (Reference(case).compare([row]).mismatch is None) == excused
