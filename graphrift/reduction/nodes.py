@@ -15,6 +15,9 @@ from graphrift.reduction.segments import OVERLAP
 
 FEW_NODES = 8
 """So many are cut one by one, without trying runs first."""
+NEIGHBOURS = 3
+"""More nodes than these are a pattern, in which each operator counts."""
+_PLAINEST = ("relu", "neg")
 DEEP = 100
 """Nodes from which a candidate costs by its size, and not by its compile."""
 
@@ -150,7 +153,7 @@ def usual_operators(search: Search) -> None:
             continue
         if record.family in ("unary", "activation"):
             # The last two magnify a small error, which a node in the middle need not do.
-            usual, operands = ["relu", "neg", *["exp", "log"] * (node.results[0] in whole.outputs)], slice(1)
+            usual, operands = [*_PLAINEST, *["exp", "log"] * (node.results[0] in whole.outputs)], slice(1)
         elif record.broadcasts:
             compares = getattr(search.case.recorded(node.results[0])[0], "dtype", None) == np.bool_
             usual, operands = ["add", "mul", *["equal", "less"] * compares], slice(-2, None)
@@ -160,6 +163,18 @@ def usual_operators(search: Search) -> None:
             continue
         for op in usual[: usual.index(node.op) if node.op in usual else None]:
             if attempt(search, [whole.changed(node, usual=op, operands=operands)], (node.results, op)):
+                return
+
+
+def plain_neighbours(search: Search) -> None:
+    """A node that only has to be there, to make or to read a value, becomes the same one for every hit."""
+    whole = search.case.whole
+    nodes = _operations(whole)
+    for node in nodes if 1 < len(nodes) <= NEIGHBOURS and not hard_values(search.case) else ():
+        if node.effect or node.inner or len(node.results) > 1 or not node.reads or node.op in _PLAINEST:
+            continue
+        for op in _PLAINEST:
+            if attempt(search, [whole.changed(node, usual=op, operands=slice(1))], (node.results, op)):
                 return
 
 

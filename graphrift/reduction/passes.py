@@ -25,6 +25,7 @@ def passes(
             values.ordinary_values,
             tensors.no_empty_axes,
             tensors.usual_dtypes,
+            nodes.plain_neighbours,
             nodes.usual_operators,
             nodes.default_options,
             *deciding,

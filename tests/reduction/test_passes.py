@@ -134,3 +134,13 @@ def test_a_symbolic_size_shows_in_the_types():
         '<ir_version: 8, opset_import: ["" : 18]> g (float[N,2] x) => (float[N,2] y) { y = Neg(x) }'
     )
     assert OnnxCase(model, [{"x": np.ones((3, 2), np.float32)}]).value_types()["x"] == "float32[N,2]"
+
+
+@pytest.mark.parametrize(
+    "reader", [lambda g, x: g.reduce_sum(x), lambda g, x: g.mul(x, x), lambda g, x: g.transpose(x)]
+)
+def test_any_reader_of_a_faulty_result_becomes_the_same_one(reader):
+    g = builder()
+    case = g.finish(reader(g, g.softmax(g.input("float32", (2, 3)))))
+    least = reduced(case, lambda candidate: ops(candidate)[:1] == ["softmax"] and len(ops(candidate)) > 1)
+    assert ops(least) == ["softmax", "relu"]
