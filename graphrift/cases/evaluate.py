@@ -10,7 +10,7 @@ import numpy as np
 
 from graphrift.ir.graph import Graph, Node
 from graphrift.ir.types import FLOATS, INTS, NUMPY, Array, Invalid, TensorType, require
-from graphrift.numerics.evaluate import after_write, apply
+from graphrift.numerics.evaluate import after_write, apply, as_meant
 from graphrift.numerics.masks import is_steering, traps
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import LENIENT, Standard
@@ -196,6 +196,7 @@ class Sample:
             name: given if isinstance(given, Value) else _carried(given, graph.types[name].dtype, copy=True)
             for name, given in {**graph.constants, **feed}.items()
         }
+        scope |= {name: as_meant(scope[name], self.noise) for name in graph.constants}
         for node in graph.nodes:
             operands = [scope[name] if name else ABSENT for name in node.inputs]
             try:

@@ -95,6 +95,18 @@ def _keeps_sign_of_zero(traits: Traits, standard: Standard) -> bool:
     )
 
 
+def as_meant(constant: Value, noise: Noise) -> Value:
+    """A wide scalar with just float16's digits, such as 1.4140625, was rounded from another number. Fusions
+    deliberately take it for that one."""
+    x, half = constant.data, FORMATS["float16"]
+    if x.size != 1 or constant.float_type not in ("float32", "float64") or not np.isfinite(x).all():
+        return constant
+    is_round = not (np.frexp(x)[0] * 128 % 1).any() or not (x * 4 % 1).any()
+    if is_round or not fits(x, half):
+        return constant
+    return replace(constant, data=noise.scaled(0.5 / ULPS).relative(x, half), exact=False)
+
+
 def can_jump(traits: Traits, operands: Sequence[Value], results: Sequence[Value]) -> bool:
     """Whether a rounding error can make a difference of any size here."""
     jumps = "jumps" in traits or ("casts" in traits and not results[0].float_type)

@@ -234,3 +234,9 @@ def test_a_partial_sum_may_go_through_float32_where_large_integers_are_not_promi
 def test_the_step_of_a_quantization_gets_no_hard_values():
     operations = [Operation("quantize", ("x", "scale"), ("y",), "")]
     assert structural(operations, dict.fromkeys(("x", "scale"), "float32[2]")) == {"scale"}
+
+
+@pytest.mark.parametrize(("factor", "excused"), [(1.4140625, True), (1.414, False), (1.375, False)])
+def test_a_constant_that_was_rounded_to_float16_may_be_taken_for_its_origin(factor, excused):
+    case = hard(lambda g, x: g.mul(x, g.constant(factor, "float32")), [100])
+    assert accepts(case, [factor * 100.02]) == excused
