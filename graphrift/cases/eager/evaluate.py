@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,16 @@ class Machine:
         exec("\n".join([*shared.imports, shared.source]), self._scope)
         self._scope.update(engine.OVERRIDES)
         self.calls = {n.name: self._function(n, source.expression(self.graph, n)) for n in self.graph.nodes}
+
+    @cached_property
+    def wide_calls(self) -> dict[str, Callable[..., Any]]:
+        """With float64 wherever a node asks for a 16-bit float. A compiler need not narrow in between."""
+        nodes = [(node, kinds.widened(node)) for node in self.graph.nodes]
+        return self.calls | {
+            wide.name: self._function(wide, source.expression(self.graph, wide))
+            for node, wide in nodes
+            if wide is not node
+        }
 
     def _function(self, node: Node, text: str) -> Callable[..., Any]:
         function: Callable[..., Any] = eval(f"lambda {', '.join(node.reads)}: {text}", self._scope)

@@ -1,14 +1,17 @@
 """What a call's dotted path says about it."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 from graphrift.cases.eager.graph import ITEM, LEAF, Node
+from graphrift.fxtext.graph import Symbol
 from graphrift.numerics.names import own_to_canonical
 from graphrift.numerics.traits import TRAITS, Traits, traits_of
 
 _CHECKS = ("assert", "check", "sym_constrain_range")
 _ROUNDED = {"floor": "floor_divide", "trunc": "truncate_div"}
+_SHORT = ("torch.float16", "torch.half", "torch.bfloat16")
 TF_PREFIX = "tf.raw_ops."
 _TF_RANDOM = re.compile(r"Random|TruncatedNormal|Multinomial|Sampler|SampleDistorted")
 
@@ -80,6 +83,19 @@ def writes(node: Node) -> bool:
     trailing = name.endswith("_") and not name.endswith("__") and not node.op.startswith("operator.")
     flagged = node.kwargs.get("inplace") is True or node.kwargs.get("out") is not None
     return trailing or flagged or name == "setitem"
+
+
+def widened(node: Node) -> Node:
+    """With float64 for the 16-bit floats that it names. The node itself if there are none."""
+    if node.op in ("Tensor.half", "Tensor.bfloat16"):
+        return replace(node, op="Tensor.double")
+
+    def is_short(leaf: object) -> bool:
+        return isinstance(leaf, Symbol) and leaf.path in _SHORT
+
+    if not any(map(is_short, (*node.args, *node.kwargs.values()))):
+        return node
+    return node.mapped(lambda leaf: Symbol("torch.float64") if is_short(leaf) else leaf)
 
 
 def updates_statistics(node: Node) -> bool:

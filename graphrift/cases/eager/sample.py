@@ -216,7 +216,8 @@ class Sample:
             given = self._assembled(
                 node, [tensor(value, array, narrow) for value, array in zip(operands, arrays)]
             )
-            result = self.machine.calls[node.name](*given)
+            calls = self.machine.wide_calls if self.noise.sample % 2 and not narrow else self.machine.calls
+            result = calls[node.name](*given)
             return given[node.reads.index(target)] if result is None and target else result
 
         try:

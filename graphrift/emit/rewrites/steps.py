@@ -79,6 +79,8 @@ TRANSFORMS: Mapping[str, Form] = {
         "{target} = {Step}.apply({arguments})",
         _FUNCTION + "\nclass {Step}(torch.autograd.Function):\n"
         " @staticmethod\n def forward(ctx, *inputs):\n"
+        # Dynamo traces the backward even where eager never runs it, so eager has to reject what it would.
+        "  assert all(x.is_floating_point() for x in inputs)\n"
         "  ctx.save_for_backward(*inputs)\n  return {step}(*inputs)\n"
         " @staticmethod\n def backward(ctx, gradient):\n"
         "  return torch.func.vjp({step}, *ctx.saved_tensors)[1](gradient)",

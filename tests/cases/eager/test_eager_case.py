@@ -14,6 +14,7 @@ from graphrift.fxtext import Ref, Symbol
 from graphrift.ir.types import Invalid
 from graphrift.loaders import fx_loader
 from graphrift.loaders.loading import Request
+from graphrift.numerics.standard import ORDINARY, STRICT
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.eager import ask
 from graphrift.reduction.search import Search
@@ -42,9 +43,11 @@ def tf_case(workers):
     return make
 
 
-def accepts(case, output):
+def accepts(case, output, standard=ORDINARY):
     expected, *inputs = case.expected()[0]
-    return Reference(case).compare([[np.array(output, expected.dtype), *inputs]]).mismatch is None
+    return (
+        Reference(case).compare([[np.array(output, expected.dtype), *inputs]], 32, standard).mismatch is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -180,8 +183,10 @@ def test_a_remainder_whose_quotient_overflows_in_eager_is_open(torch_case):
     case = torch_case("z = torch.remainder(x, y); return z", x=f32([3e38] * 64), y=f32([1e-3] * 64))
     if not np.isnan(case.expected()[0][0]).all():
         pytest.skip("this CPU's eager kernel does not overflow")
-    assert accepts(case, [-np.inf] * 64)
-    assert not accepts(torch_case("z = torch.remainder(x, y); return z", x=f32([3]), y=f32([0])), [-np.inf])
+    assert accepts(case, [-np.inf] * 64, STRICT)
+    assert not accepts(
+        torch_case("z = torch.remainder(x, y); return z", x=f32([3]), y=f32([0])), [-np.inf], STRICT
+    )
 
 
 @pytest.mark.parametrize(("size", "excused"), [(3e38, True), (3, False)])
@@ -190,4 +195,21 @@ def test_running_statistics_are_open_with_their_norm(torch_case, size, excused):
     case = torch_case(body, x=f32([[[size, size / 2, 1]]]), m=f32([0]), v=f32([1]))
     row = list(case.expected()[0])
     row[2] = f32([np.inf])
-    assert (Reference(case).compare([row]).mismatch is None) == excused
+    assert (Reference(case).compare([row], 32, STRICT).mismatch is None) == excused
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "wide"),
+    [
+        ("a = x.to(torch.float16); y = a.to(torch.float32); return y", 1e5, 1e5),
+        ("a = x.half(); y = torch.count_nonzero(a, 0); z = y.view(1); return z", 1e-8, 1),
+        ("a = x * -0.5; b = torch.cat([x, a]); y = b.sum(0, True, dtype=torch.float16); return y", 1e5, 5e4),
+    ],
+)
+def test_a_compiler_need_not_narrow_what_it_widens_again(torch_case, body, x, wide):
+    assert accepts(torch_case(body, x=f32([x])), [wide], STRICT)
+    assert not accepts(torch_case(body, x=f32([3])), [4])
+
+
+def test_an_output_is_narrowed_all_the_same(torch_case):
+    assert not accepts(torch_case("y = x.to(torch.float16); return y", x=f32([1e5])), [1000], STRICT)
