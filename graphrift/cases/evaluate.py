@@ -61,6 +61,10 @@ def compute(
     return arrays
 
 
+_NORMS = ("rms_norm", "lp_normalize")
+"""Like a variance, they are several operators in some spellings."""
+
+
 def _attributes(
     op: Op, node: Node, types: Mapping[str, TensorType], runner: Callable[[Graph], Any]
 ) -> dict[str, Any]:
@@ -252,7 +256,7 @@ class Sample:
             return op.traits | {"ranks"}
         if op.name in self.rough:
             return op.traits - {"function", "quotient"} | {"approximates"}
-        if "variance" in op.traits or op.name == "rms_norm":
+        if "variance" in op.traits or op.name in _NORMS:
             return op.traits | {"composed"}
         return scattering(op.traits, attrs.get("reduction") != "none")
 

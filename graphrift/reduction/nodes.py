@@ -162,7 +162,13 @@ def usual_operators(search: Search) -> None:
         else:
             continue
         for op in usual[: usual.index(node.op) if node.op in usual else None]:
-            if attempt(search, [whole.changed(node, usual=op, operands=operands)], (node.results, op)):
+            one = whole.changed(node, usual=op, operands=operands)
+            if attempt(search, [one], (node.results, op)):
+                return
+            # A pass that joins two of a kind needs both changed.
+            alike = [each for each in whole.nodes if each.op == node.op]
+            every = [replace(n, usual=op, operands=operands) if n in alike else n for n in whole.nodes]
+            if len(alike) > 1 and attempt(search, [replace(whole, nodes=every)], (node.op, "all", op)):
                 return
 
 

@@ -46,7 +46,7 @@ WORDS = {
 def _widened(model: Any, feeds: Feeds) -> None:
     model = model.double()
     for feed in feeds:
-        feed.update({name: x.astype("float64") for name, x in feed.items() if x.dtype.kind == "f"})
+        feed.update({name: x.astype("float64") for name, x in feed.items() if "float" in x.dtype.name})
 
 
 def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:

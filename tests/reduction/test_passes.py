@@ -144,3 +144,13 @@ def test_any_reader_of_a_faulty_result_becomes_the_same_one(reader):
     case = g.finish(reader(g, g.softmax(g.input("float32", (2, 3)))))
     least = reduced(case, lambda candidate: ops(candidate)[:1] == ["softmax"] and len(ops(candidate)) > 1)
     assert ops(least) == ["softmax", "relu"]
+
+
+def test_two_operators_that_must_be_alike_become_usual_together():
+    g = builder()
+    inner = g.reduce_prod(g.input("float32", (2, 3)), axes=[0])
+    least = reduced(
+        g.finish(g.reduce_prod(inner)),
+        lambda case: len(ops(case)) == 2 and len(set(ops(case))) == 1 and "reduce" in ops(case)[0],
+    )
+    assert ops(least) == ["reduce_sum"] * 2

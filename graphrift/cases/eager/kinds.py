@@ -64,8 +64,12 @@ def traits(node: Node) -> Traits:
     name = name_of(node.op)
     if name == "cond":
         return traits_of("")  # Its branches are not looked into.
-    if name == "div" and node.kwargs.get("rounding_mode"):
-        return traits_of("floor_divide")
+    if name == "div" and (mode := node.kwargs.get("rounding_mode")):
+        # Eager truncates the rounded quotient, so it is no more exact there than any other formula.
+        own = traits_of("floor_divide")
+        return own if mode == "floor" else own - {"quotient"} | {"approximates"}
+    if node.kwargs.get("alpha", 1) != 1 and "elementwise" in traits_of(name):
+        return traits_by_op(node.op) | {"composed"}
     if node.kwargs.get("stable") is True:
         return traits_of(name) - {"ties"}
     if name in ("reduce_max", "reduce_min") and len(node.reads) > 1 and not node.op.startswith(TF_PREFIX):

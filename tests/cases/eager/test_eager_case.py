@@ -213,3 +213,15 @@ def test_a_compiler_need_not_narrow_what_it_widens_again(torch_case, body, x, wi
 
 def test_an_output_is_narrowed_all_the_same(torch_case):
     assert not accepts(torch_case("y = x.to(torch.float16); return y", x=f32([1e5])), [1000], STRICT)
+
+
+def test_an_operand_times_alpha_may_overflow_by_itself(torch_case):
+    body = "z = torch.sub(x, y, alpha=2); return z"
+    assert accepts(torch_case(body, x=f32([-np.inf]), y=f32([-3e38])), [np.nan], STRICT)
+    assert not accepts(torch_case(body, x=f32([-np.inf]), y=f32([-3])), [np.nan], STRICT)
+
+
+@pytest.mark.parametrize(("mode", "other", "excused"), [("trunc", 9, True), ("floor", 10, False)])
+def test_only_a_floored_quotient_is_exact_next_to_a_whole_number(torch_case, mode, other, excused):
+    case = torch_case(f"z = torch.div(x, y, rounding_mode='{mode}'); return z", x=f32([2]), y=f32([0.2]))
+    assert accepts(case, [other], STRICT) == excused
