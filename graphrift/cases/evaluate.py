@@ -29,6 +29,8 @@ _INTEGER_RANGE["int64"] = (-(2**53), 2**53)
 _WIDE = {dtype: NUMPY["float64" if dtype in FLOATS else "int64"] for dtype in FLOATS + INTS} | {
     "bool": NUMPY["bool"]
 }
+_NORMS = ("rms_norm", "lp_normalize")
+"""Like a variance, they are several operators in some spellings."""
 _least = partial(np.minimum.reduce, axis=None)
 _most = partial(np.maximum.reduce, axis=None)
 
@@ -59,10 +61,6 @@ def compute(
             _require_ordinary(array, dtype)
         arrays.append(array.astype(NUMPY[dtype], copy=False))
     return arrays
-
-
-_NORMS = ("rms_norm", "lp_normalize")
-"""Like a variance, they are several operators in some spellings."""
 
 
 def _attributes(

@@ -218,6 +218,9 @@ def _rounded(
     if high is not None and "product" in traits:
         unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
     x = noise.absolute(x, unit) if np.any(unit) else x
+    if noise.flushes and "remainder" in traits and "quotient" not in standard.promises:
+        # Below its dividend's rounding error it may well be zero, which random errors never make it.
+        x = np.where(np.abs(x) < np.abs(operands[0].data) * (ULPS * format_.eps), x * 0, x)
     if noise.flushes and _is_half(format_):  # The tolerance covers wider types.
         x = _flushed(x, format_, standard)
     return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.numerics.noise import ULPS
 from graphrift.numerics.standard import Standard
 from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
 from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
@@ -184,9 +183,6 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
         if "variance" in traits and not result.peak <= own.largest:
             yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
-        if "remainder" in traits and "quotient" not in standard.promises and data[0].is_tensor:
-            lost = np.abs(result.data) < np.abs(data[0].data) * (ULPS * own.eps)
-            yield lost & (result.data != 0)  # It may well be zero, which random noise never makes it.
         if "moves" not in traits and not result.peak < inf:
             yield from _non_finite(
                 traits, [value for value in data if value.float_type], result.data, standard

@@ -240,3 +240,7 @@ def test_the_step_of_a_quantization_gets_no_hard_values():
 def test_a_constant_that_was_rounded_to_float16_may_be_taken_for_its_origin(factor, excused):
     case = hard(lambda g, x: g.mul(x, g.constant(factor, "float32")), [100])
     assert accepts(case, [factor * 100.02]) == excused
+
+
+def test_a_remainder_is_never_far_beyond_its_divisor():
+    assert not accepts(hard(op("fmod"), [1e9], [3]), [64], LENIENT)
