@@ -200,3 +200,19 @@ def test_the_screen_suspects_a_mixture_that_only_eager_gets_right(workers):
 
     assert screened("torch.sub", ("int32", "float16"), ("bool", "bool")) == [(True, False), (False, False)]
     assert screened("torch.normal", ("float16", "float32")) == [(True, True)]
+
+
+@pytest.mark.parametrize(("kwargs", "overlaps"), [({"max_norm": 1.0}, True), ({}, False)])
+def test_an_embedding_must_not_renormalize_an_expanded_weight(kwargs, overlaps):
+    nodes = [
+        Node("w", "Tensor.expand", (Ref("x"), [2, 2])),
+        Node("y", "torch.nn.functional.embedding", (Ref("i"), Ref("w")), kwargs),
+    ]
+    assert varying._writes_overlap(Graph("torch", {"x": (), "i": ()}, nodes, ["y"])) == overlaps
+
+
+@pytest.mark.parametrize(("size", "refused"), [(0, True), (2, False)])
+def test_no_index_points_into_an_empty_tensor(size, refused):
+    node = Node("y", "torch.nn.functional.nll_loss", (Ref("x"), Ref("i")))
+    rows = [{"x": np.zeros(size, "float32"), "i": np.array(0)}]
+    assert varying._indexes_nothing(Graph("torch", {"x": (), "i": ()}, [node], ["y"]), rows) == refused

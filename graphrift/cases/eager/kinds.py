@@ -107,6 +107,11 @@ def updates_statistics(node: Node) -> bool:
     return bool(re.search("(batch|instance)_norm", node.op))
 
 
+def writes_unasked(node: Node) -> bool:
+    """Whether it may change an operand although it is no in-place form."""
+    return updates_statistics(node) or node.kwargs.get("max_norm") is not None
+
+
 def target(node: Node) -> str:
     """The value that it writes to, if any."""
     if not writes(node) or not node.reads or name_of(node.op) in ("detach", "requires_grad"):

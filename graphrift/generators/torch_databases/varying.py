@@ -81,6 +81,7 @@ def varied(
             require(not _reshapes_an_input(candidate.graph), "the caller's array would not show it")
             rows = _values(ask, candidate)
             require(not _unchecked(values, rows), "eager may skip its check of an empty tensor's dtype")
+            require(not _indexes_nothing(candidate.graph, rows), "eager may skip its check of the indices")
             if target.scope:
                 target.scope.require_inside(EagerCase(*candidate, rows))
             draft, values, variations = candidate, rows, variations - 1
@@ -121,6 +122,17 @@ def _unchecked(before: Rows, after: Rows) -> bool:
     return not all(x.size for x in old) and not {x.dtype for x in new} <= {x.dtype for x in old}
 
 
+def _indexes_nothing(graph: Graph, rows: Rows) -> bool:
+    """Whether a node has indices, and an empty operand for them to point into."""
+    values = {**graph.constants, **rows[0]}
+    for node in graph.nodes:
+        arrays = [x for name in node.reads if isinstance(x := values.get(name), np.ndarray)]
+        has_indices = "indexes" in kinds.traits(node) and any(x.size and x.dtype.kind in "iu" for x in arrays)
+        if has_indices and not all(x.size for x in arrays):
+            return True
+    return False
+
+
 def _reshapes_an_input(graph: Graph) -> bool:
     inputs = set(graph.inputs)
     for node in graph.nodes:
@@ -138,7 +150,7 @@ def _writes_overlap(graph: Graph) -> bool:
     suspects: set[str] = set()
     for node in graph.nodes:
         name = kinds.base(node.op)
-        if kinds.writes(node) and suspects.intersection(node.reads):
+        if (kinds.writes(node) or kinds.writes_unasked(node)) and suspects.intersection(node.reads):
             return True
         if name in _OVERLAPPING or (
             name != "clone"
