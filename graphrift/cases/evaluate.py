@@ -29,8 +29,6 @@ _INTEGER_RANGE["int64"] = (-(2**53), 2**53)
 _WIDE = {dtype: NUMPY["float64" if dtype in FLOATS else "int64"] for dtype in FLOATS + INTS} | {
     "bool": NUMPY["bool"]
 }
-_NORMS = ("rms_norm", "lp_normalize")
-"""Like a variance, they are several operators in some spellings."""
 _least = partial(np.minimum.reduce, axis=None)
 _most = partial(np.maximum.reduce, axis=None)
 
@@ -254,7 +252,7 @@ class Sample:
             return op.traits | {"ranks"}
         if op.name in self.rough:
             return op.traits - {"function", "quotient"} | {"approximates"}
-        if "variance" in op.traits or op.name in _NORMS:
+        if "variance" in op.traits or op.name == "rms_norm":
             return op.traits | {"composed"}
         return scattering(op.traits, attrs.get("reduction") != "none")
 

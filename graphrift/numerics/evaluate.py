@@ -217,6 +217,8 @@ def _rounded(
     unit = _absolute_error(op, operands, index, x, format_, standard)
     if high is not None and "product" in traits:
         unit = unit + np.where(x == 0, 0, 2 * format_.tiny * np.minimum(high, format_.largest))
+    if np.shape(unit) not in ((), x.shape):  # A bound of another result, as for a norm's statistics.
+        unit = np.max(unit, initial=0)
     x = noise.absolute(x, unit) if np.any(unit) else x
     if noise.flushes and "remainder" in traits and "quotient" not in standard.promises:
         # Below its dividend's rounding error it may well be zero, which random errors never make it.

@@ -83,8 +83,9 @@ def _largest(traits: Traits, value: Value, standard: Standard) -> float:
     if "normalizes" in traits and "orders" not in traits:
         # Our own kernel squares it. Nobody has documented the range of an operator that is not listed.
         squarable = sqrt(FORMATS[float_name(value.data)].largest) / 100
-        # Any kernel may add or subtract two of its elements.
-        return own.ordinary if "ranks" in traits else min(squarable, own.largest / 4)
+        # Any kernel may add up its elements, and multiply by the reciprocal, which must not be flushed.
+        summable = own.largest / (4 if value.float_type == "float16" else 1000)
+        return own.ordinary if "ranks" in traits else min(squarable, summable)
     return inf
 
 
@@ -183,6 +184,9 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
         if "variance" in traits and not result.peak <= own.largest:
             yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
+        if "remainder" in traits and len(data) == 2 and not result.peak < inf:
+            x, y = (value.data for value in data)  # Their quotient overflowed, or a promoted integer did.
+            yield np.isfinite(x) & np.isfinite(y) & (y != 0) & ~np.isfinite(result.data)
         if "moves" not in traits and not result.peak < inf:
             yield from _non_finite(
                 traits, [value for value in data if value.float_type], result.data, standard
@@ -208,9 +212,6 @@ def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard
         yield ~np.isfinite(result) & (np.abs(floats[0].data) < _NEAR_ZERO) & (floats[0].data != 0)
     if {"normalizes", "orders"} <= traits and any(np.isposinf(value.data).any() for value in floats):
         yield np.isnan(result)  # A softmax has a limit there, which some formulas reach.
-    if "remainder" in traits and len(floats) == 2:
-        x, y = (value.data for value in floats)
-        yield np.isfinite(x) & np.isfinite(y) & (y != 0) & ~np.isfinite(result)  # Its quotient overflowed.
     if "product" in traits and "times-zero" not in standard.promises:
         yield np.isnan(result) & any((value.data == 0).any() for value in floats)
     if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):

@@ -39,7 +39,7 @@ _REFUSALS = (
     MISUSED,
     r"^(?:.*\nraised again as )?FailOnRecompileLimitHit",
     # A backward pass is traced ahead of time, so this comes at once, where eager waits for `backward()`.
-    r"derivative for \S+ is not implemented",
+    r"derivative for [^\n]{1,80} is not implemented",
     # PyTorch's note on numerical accuracy lets torch.linalg raise or not, for inputs that are not finite.
     r"linalg\.\w+: (?:\(Batch element \d+\): )?The algorithm failed to converge",
 )

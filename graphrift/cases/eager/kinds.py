@@ -68,7 +68,7 @@ def traits(node: Node) -> Traits:
         # Eager truncates the rounded quotient, so it is no more exact there than any other formula.
         own = traits_of("floor_divide")
         return own if mode == "floor" else own - {"quotient"} | {"approximates"}
-    if node.kwargs.get("alpha", 1) != 1 and "elementwise" in traits_of(name):
+    if node.kwargs.get("alpha", 1) != 1 and traits_of(name) & {"sum", "product"}:
         return traits_by_op(node.op) | {"composed"}
     if node.kwargs.get("stable") is True:
         return traits_of(name) - {"ties"}

@@ -225,3 +225,8 @@ def test_an_operand_times_alpha_may_overflow_by_itself(torch_case):
 def test_only_a_floored_quotient_is_exact_next_to_a_whole_number(torch_case, mode, other, excused):
     case = torch_case(f"z = torch.div(x, y, rounding_mode='{mode}'); return z", x=f32([2]), y=f32([0.2]))
     assert accepts(case, [other], STRICT) == excused
+
+
+def test_a_remainder_whose_dividend_eager_promotes_to_infinity_is_open(torch_case):
+    case = torch_case("z = torch.remainder(x, y); return z", x=np.int64([65537, 9]), y=np.float16([8, 8]))
+    assert accepts(case, [1, 1], STRICT) and not accepts(case, [1, 2], STRICT)
