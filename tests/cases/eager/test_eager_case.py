@@ -230,3 +230,9 @@ def test_only_a_floored_quotient_is_exact_next_to_a_whole_number(torch_case, mod
 def test_a_remainder_whose_dividend_eager_promotes_to_infinity_is_open(torch_case):
     case = torch_case("z = torch.remainder(x, y); return z", x=np.int64([65537, 9]), y=np.float16([8, 8]))
     assert accepts(case, [1, 1], STRICT) and not accepts(case, [1, 2], STRICT)
+
+
+def test_noise_keeps_the_shape_of_a_norm_s_statistics(torch_case):
+    body = "a = torch.native_batch_norm(x, w, w, None, None, True, 0.0, 1e-5); y = a[1]; return y"
+    case = torch_case(body, x=f32([[1e12], [2], [3]]), w=f32([1]))
+    assert next(case.spreads(0, STRICT))[0].shape == (1,)
