@@ -28,7 +28,8 @@ UNTRACEABLE = rf"{_DYNAMO_SAYS}Unsupported: "
 # Without a rule for its shapes, an operator can be traced only at fixed sizes.
 NO_SHAPE_RULE = r"^UnsupportedOperatorException: |<class '[\w.]+\.UnsupportedOperatorException'>"
 ALIASED_WRITES = r"aliased inputs that are mutated in the graph"
-NOT_CAPTURED = (DATA_DEPENDENT, NO_SHAPE_RULE, ALIASED_WRITES, r"^DynamicOutputShapeException: ")
+_NEEDS_DATA = r"^(?:DynamicOutputShape|DataDependentOutput)Exception: "
+NOT_CAPTURED = (DATA_DEPENDENT, NO_SHAPE_RULE, ALIASED_WRITES, _NEEDS_DATA)
 
 # The error under the wrappers, so that one bug reads the same on every route. Each wrapper writes the type in
 # its own way, so the type stays only where the message says too little.

@@ -216,3 +216,9 @@ def test_no_index_points_into_an_empty_tensor(size, refused):
     node = Node("y", "torch.nn.functional.nll_loss", (Ref("x"), Ref("i")))
     rows = [{"x": np.zeros(size, "float32"), "i": np.array(0)}]
     assert varying._indexes_nothing(Graph("torch", {"x": (), "i": ()}, [node], ["y"]), rows) == refused
+
+
+@pytest.mark.parametrize(("dtype", "refused"), [("bool", True), ("float32", False)])
+def test_an_empty_tensor_of_booleans_gets_no_further_reader(dtype, refused):
+    x = np.zeros(0, dtype)
+    assert varying._unchecked([{"x": x}], [{"x": x, "y": x}]) == refused

@@ -152,6 +152,7 @@ BRANCH = "return (x + 1 if x.sum() > 0 else x,)"
         ("fx", "return (torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),)", {}, "Proxy"),
         ("fx", "t = torch.zeros(4)\nt.add_(x)\nreturn (t * 2,)", {}, "made a constant"),
         ("export", BRANCH, {}, "data-dependent"),
+        ("export", "return (torch.corrcoef(x),)", {}, "aten.equal"),
         ("aot-eager", BRANCH, {"fullgraph": True}, "Data-dependent"),
         ("aot-eager", "return (x // 2,)", {"arguments": "x.requires_grad_(),"}, "derivative for"),
         ("aot-eager", "return (x,)", {}, "compiled no graph"),

@@ -117,8 +117,11 @@ def _as_real(e: Editor, name: str) -> str:
 
 
 def _unchecked(before: Rows, after: Rows) -> bool:
-    """Whether a variation has brought a new dtype to a graph with an empty tensor."""
+    """Whether a variation has brought a new dtype to a graph with an empty tensor, or a new node to one with
+    an empty tensor of integers or booleans."""
     old, new = ([x for x in rows[0].values() if isinstance(x, np.ndarray)] for rows in (before, after))
+    if len(new) > len(old) and any(not x.size and x.dtype.kind in "iub" for x in old):
+        return True
     return not all(x.size for x in old) and not {x.dtype for x in new} <= {x.dtype for x in old}
 
 
