@@ -17,7 +17,7 @@ from graphrift.cases.trace import Trace
 from graphrift.emit import DIALECTS
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.emit.program import Program
-from graphrift.ir.graph import Graph
+from graphrift.ir.graph import Graph, Node
 from graphrift.ir.serial import array_from_json, array_to_json, graph_from_json, graph_to_json
 from graphrift.ir.types import FLOATS, Array, Dialect, Invalid, TensorType, dtype_of, require
 from graphrift.numerics.noise import Noise
@@ -72,6 +72,11 @@ class GraphCase:
             Trace.replay(graph, editor.feeds, self.dialect, (self.graph, self.values)), graph.outputs
         )
 
+    def with_reciprocal(self, output: str) -> "GraphCase":
+        editor = self.editor()
+        editor.nodes.append(Node("reciprocal", (output,), (new := editor.fresh_name("v"),)))
+        return self.edited(editor.expose(new if name == output else name for name in editor.outputs))
+
     def operations(self) -> Sequence[Operation]:
         return [
             Operation(
@@ -121,18 +126,20 @@ class GraphCase:
     @cached_property
     def _is_safe(self) -> bool:
         """Whether its own feeds would pass for hard ones. Rounding may leave an index open in them too."""
-        floats = any(self.graph.types[name].dtype in FLOATS for name in self._steering)
-        with suppress(Invalid):
-            if not self.graph.style.get(HARD) and (floats or divides_integers(self.graph)):
-                require_safe(self.graph, self.feeds)
-            return True
-        return False
+        at_risk = not self.graph.style.get(HARD) and (self._floats_steer or divides_integers(self.graph))
+        return not (at_risk and self._traps(1))
 
     def rounding_may_trap(self, samples: int) -> bool:
         """Whether an index, a size or an integer divisor comes from floats, whose noise makes it invalid."""
+        return self._floats_steer and self._traps(samples)
+
+    @property
+    def _floats_steer(self) -> bool:
+        return any(self.graph.types[name].dtype in FLOATS for name in self._steering)
+
+    def _traps(self, samples: int) -> bool:
         with suppress(Invalid):
-            if any(self.graph.types[name].dtype in FLOATS for name in self._steering):
-                require_safe(self.graph, self.feeds, samples)
+            require_safe(self.graph, self.feeds, samples)
             return False
         return True
 

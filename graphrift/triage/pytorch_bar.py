@@ -8,15 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.cases.case import Case
-from graphrift.cases.eager import graph as eager_graph
 from graphrift.cases.eager.case import EagerCase
-from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.generated import GraphCase
 from graphrift.cases.script.case import ENDING
-from graphrift.fxtext.graph import Ref
-from graphrift.ir.graph import Node
-from graphrift.ir.types import Array, Invalid, require
+from graphrift.ir.types import Array, Invalid
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.routes import pytorch
@@ -59,7 +54,7 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
         return diagnosis  # How a script ends is no tensor.
     if mismatch.wrong is None or (actual := mismatch.actual) is None:
         return diagnosis
-    if not (wrong := _fails_by_default(mismatch)).any():
+    if not (wrong := _plainly_wrong(mismatch)).any():
         divided = _divided(workers, diagnosis, mismatch.tensor)
         return with_bar(workers, divided) if divided else replace(diagnosis, bar="within tolerances")
     reply = run_stages(workers, diagnosis.trial, (_widened(), *eager.stages))
@@ -72,12 +67,15 @@ def with_bar(workers: Workers, diagnosis: Diagnosis) -> Diagnosis:
 
 def _divided(workers: Workers, diagnosis: Diagnosis, tensor: int) -> Diagnosis | None:
     """The same bug in a model that divides by the small result, if the default tolerances show it there."""
+    case = diagnosis.trial.case
+    if not isinstance(case, GraphCase | EagerCase) or tensor >= len(case.output_names()):
+        return None
     try:
-        trial = replace(diagnosis.trial, case=_with_reciprocal(diagnosis.trial.case, tensor))
+        trial = replace(diagnosis.trial, case=case.with_reciprocal(case.output_names()[tensor]))
     except Invalid:
         return None
     verdict = judge(workers, trial, fresh=True)
-    if not same_failure(verdict, diagnosis.verdict) or not _fails_by_default(verdict.mismatch).any():
+    if not same_failure(verdict, diagnosis.verdict) or not _plainly_wrong(verdict.mismatch).any():
         return None
     passes = list(diagnosis.blame.passes)
     if passes and judge(workers, trial.with_options(**{OFF: passes})).outcome != "passed":
@@ -85,22 +83,8 @@ def _divided(workers: Workers, diagnosis: Diagnosis, tensor: int) -> Diagnosis |
     return replace(diagnosis, trial=trial, verdict=verdict, also=(*diagnosis.also, diagnosis.signature))
 
 
-def _with_reciprocal(case: Case, tensor: int) -> Case:
-    require(tensor < len(case.output_names()), "it is an input that is wrong")
-    name = case.output_names()[tensor]
-    if isinstance(case, GraphCase):
-        editor = case.editor()
-        editor.nodes.append(Node("reciprocal", (name,), (new := editor.fresh_name("v"),)))
-        return case.edited(editor.expose(new if each == name else each for each in editor.outputs))
-    if isinstance(case, EagerCase):
-        node = eager_graph.Node(f"{name}_inverse", "torch.reciprocal", (Ref(name),))
-        outputs = [node.name if each == name else each for each in case.graph.outputs]
-        graph = replace(case.graph, nodes=[*case.graph.nodes, node], outputs=outputs)
-        return case.edited(FedGraph(graph, case.feeds))
-    raise Invalid("this kind of case takes no further node")
-
-
-def _fails_by_default(mismatch: Mismatch | None) -> Array:
+def _plainly_wrong(mismatch: Mismatch | None) -> Array:
+    """The elements that both our oracle and the default tolerances reject."""
     if mismatch is None or mismatch.wrong is None or mismatch.expected is None or mismatch.actual is None:
         return np.zeros((), bool)
     return np.asarray(mismatch.wrong & fails_by_default(mismatch.actual, mismatch.expected))

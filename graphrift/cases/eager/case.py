@@ -13,6 +13,7 @@ from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
+from graphrift.fxtext.graph import Ref
 from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.numerics.spread import FEWEST_WITH_JUMPS, PLENTY, WORK, Spread
 from graphrift.numerics.standard import STRICT, Standard
@@ -60,6 +61,12 @@ class EagerCase:
         rows = self.ask(graph, feeds, "outputs")
         require(not any(row["/written"] for row in rows), "it writes to a constant")
         return EagerCase(graph, feeds, rows, self.ask)
+
+    def with_reciprocal(self, output: str) -> "EagerCase":
+        node = Node(f"{output}_inverse", "torch.reciprocal", (Ref(output),))
+        outputs = [node.name if name == output else name for name in self.graph.outputs]
+        graph = replace(self.graph, nodes=[*self.graph.nodes, node], outputs=outputs)
+        return self.edited(rebuild.FedGraph(graph, self.feeds))
 
     @cached_property
     def values(self) -> Rows:
