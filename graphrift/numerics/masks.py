@@ -233,6 +233,8 @@ def _integers(
         elif "wrap-unsigned" not in promises:
             yield outside(data[0].data)
         return
+    if "interpolates" in traits:
+        yield _blended(op, operands)
     if len(data) == 2 and data[1].is_integer:
         x, y = data[0].data, data[1].data
         if "divides" in traits:
@@ -248,6 +250,13 @@ def _integers(
     # A mean divides what has wrapped, and a power may go through floats.
     elif "wraps" in traits and (promises.isdisjoint(("wrap", promised)) or traits & {"function", "averages"}):
         yield _overflowing(op, operands, outside)
+
+
+def _blended(op: Operator, operands: Sequence[Value]) -> Any:
+    """The elements that are no copy of one of the first operand's. No mean of its probes is another probe."""
+    first, *rest = (value.data for value in operands)
+    probes = np.sqrt(_ramp(first) + np.pi).astype(np.float32)
+    return tried_on(op, [probes, *rest], lambda result: ~np.isin(result, probes), True)
 
 
 def _overflowing(op: Operator, operands: Sequence[Value], outside: Callable[[Array], Any]) -> Any:

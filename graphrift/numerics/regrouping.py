@@ -31,7 +31,7 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
     divisor = operands[-1] if "divides" in traits and operands and operands[-1].float_type else None
     steep = divisor is not None and (np.abs(divisor.data) < 1 / format_.ordinary).any()
     if not (highs or steep) and all(value.peak <= format_.ordinary for value in floats):
-        return None
+        return _of_ordinary_factors(op, operands, format_) if "compounds" in traits else None
 
     def factor(value: Value) -> Any:
         size = np.abs(value.data.astype(np.float64))
@@ -61,3 +61,10 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
     return np.fmax(
         np.where(np.isnan(high), np.inf, high), np.where(np.isinf(result.data), 1, abs(result.data))
     )
+
+
+def _of_ordinary_factors(op: Operator, operands: Sequence[Value], format_: Format) -> Any:
+    """One lane of a vector may get all the large ones."""
+    arrays = [np.fmax(np.abs(v.data.astype(np.float64)), 1) if v.float_type else v.data for v in operands]
+    high = tried_on(op, arrays, np.abs, None)
+    return high if high is not None and (high > format_.ordinary).any() else None

@@ -30,11 +30,13 @@ Trait: TypeAlias = Literal[
     "ties",  # The order of equal elements is open.
     "sum",  # A compiler may regroup it with its neighbours.
     "product",  # The same, and magnitudes multiply.
+    "compounds",  # It multiplies many elements, so that ordinary ones can overflow on the way.
     "divides",  # By its last operand.
     "partial",  # A NaN or an infinity out of finite operands is its right answer, and no overflow.
     "wraps",  # Its integers can overflow.
     "shifts",
     "averages",  # It divides a sum by its length.
+    "interpolates",  # Nothing fixes how it rounds an integer that lies between two elements.
     "bounds",  # The result is open where its second operand is above its third.
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
@@ -147,6 +149,8 @@ _TABLE = {
     "normalizes jumps ranks sized": "nms",
     "averages": "adaptive_avg_pool avg_pool global_avg_pool mean_n reduce_mean",
     "bounds": "clamp_ clip",
+    "compounds": "cumprod reduce_prod",
+    "interpolates": "resize",
     "squares": """cdist cosine_similarity dist global_lp_pool lp_normalize lp_pool norm pairwise_distance
         reduce_l2 std std_mean""",
     "quantizes": "dequantize fake_quantize quantize",

@@ -34,6 +34,8 @@ OPTIONS: Mapping[str, Sequence[Any]] = {**KEYWORDS, PYTHON: ([],)}
 
 # What Dynamo has traced, a backend must compile. PyTorch tracks a guard on data that fails there as a bug.
 _IN_BACKEND = r"(?:.*\nraised again as )?(?:InductorError|LoweringException|BackendCompilerFailed): "
+# No one graph has as many results as a tensor's value says, whichever stage notices that.
+_RESULTS_BY_DATA = rf"(?s)(?:{DATA_DEPENDENT}).*Caused by: [^\n]*tensor_indices_or_sections"
 _REFUSALS = (
     rf"^(?!{_IN_BACKEND}).*?(?:{DATA_DEPENDENT})",
     MISUSED,
@@ -182,7 +184,7 @@ def compile_and_call(
         aliases=aliases,
     )
     # Without fullgraph, Dynamo promises to leave to eager whatever it cannot trace.
-    refusals = (*_REFUSALS, *refusals, *[UNTRACEABLE] * bool(options.get("fullgraph")))
+    refusals = (*_REFUSALS, *refusals, *[UNTRACEABLE, _RESULTS_BY_DATA] * bool(options.get("fullgraph")))
     later = [*[_same_effects()] * effects, *[_same_sharing()] * aliases, as_arrays()]
     return changed(call, system=system, refusals=refusals), *(changed(step, system=system) for step in later)
 

@@ -1,5 +1,6 @@
 import tomllib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -199,6 +200,15 @@ def test_a_guard_on_data_in_the_users_code_is_refused(run):
         "inductor-passes", "return (x + 1 if len(x.nonzero()) > 1 else x,)", [1, 2], fullgraph=True
     )
     assert refused, reply
+
+
+def test_a_count_of_results_that_a_tensor_holds_is_refused_only_under_fullgraph(run):
+    split = partial(
+        run, "aot-eager", "return (x.sin().tensor_split(y)[0],)", [1, 2], arguments="x, torch.tensor(1)"
+    )
+    reply, refused = split(fullgraph=True)
+    assert refused and "BackendCompilerFailed" in reply.failure.error
+    assert split()[0].failure is None
 
 
 def test_the_cheap_route_runs_inductors_passes_and_builds_no_kernel(workers):

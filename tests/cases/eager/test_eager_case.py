@@ -79,6 +79,24 @@ def accepts(case, output, standard=ORDINARY):
             [4, 77],
             [5, 0],
         ),
+        (
+            "y = x.prod(1); return y",
+            {"x": f32([[1e9, 1e-9] * 5, [1e3, 1e-3] * 5])},
+            [np.inf, 1],
+            [1, 1.01],
+        ),
+        (
+            "y = torch.nn.functional.interpolate(x, (1, 3), mode='bilinear', align_corners=True); return y",
+            {"x": np.array([[[[3, 6]]]], np.uint8)},
+            [[[[3, 4, 6]]]],
+            [[[[4, 5, 6]]]],
+        ),
+        (
+            "y = torch.nn.functional.interpolate(x, (1, 3)); return y",
+            {"x": np.array([[[[3, 6]]]], np.uint8)},
+            [[[[3, 3, 6]]]],
+            [[[[3, 4, 6]]]],
+        ),
         ("y = x.clone(); v = y[1:]; w = v.mul_(0.1); return y", {"x": f32([1, 2])}, [1, 0.2], [1, 2]),
     ],
 )
