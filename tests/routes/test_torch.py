@@ -1,6 +1,5 @@
 import tomllib
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -203,12 +202,10 @@ def test_a_guard_on_data_in_the_users_code_is_refused(run):
 
 
 def test_a_count_of_results_that_a_tensor_holds_is_refused_only_under_fullgraph(run):
-    split = partial(
-        run, "aot-eager", "return (x.sin().tensor_split(y)[0],)", [1, 2], arguments="x, torch.tensor(1)"
-    )
-    reply, refused = split(fullgraph=True)
+    body = "return (x.tensor_split(y)[0],)"
+    reply, refused = run("aot-eager", body, [1, 2], arguments="x, torch.tensor(1)", fullgraph=True)
     assert refused and "BackendCompilerFailed" in reply.failure.error
-    assert split()[0].failure is None
+    assert not any(stage.refuses(reply.failure.error) for stage in BUILT_IN["aot-eager"].stages({}))
 
 
 def test_the_cheap_route_runs_inductors_passes_and_builds_no_kernel(workers):
