@@ -29,7 +29,8 @@ def answer(
 ) -> list[list[Array]]:
     """For each feed, in the form of `to_row`: the `outputs` and inputs after the call (`guarded` is the same
     under the size limits, and `safe` refuses a feed on which compiled code could trap), the `values` as each
-    was computed, or the `spread` of the former under noise, followed by a standard's words.
+    was computed, or the `spread` of the former under noise, followed by a standard's words. Or, in
+    the form of `graph_row`, the graph `decomposed`.
 
     `apart` has the file, dtype and shape of the constants that are not in the graph's own files.
     """
@@ -40,6 +41,10 @@ def answer(
     }
     graph = replace(graph, constants={**graph.constants, **mapped})
     whole, rows = Machine(engine, graph, folder), []
+    if question == "decomposed":
+        from graphrift.cases.eager import torch_recording
+
+        return [graph_row(*torch_recording.decomposed(whole, feed)) for feed in feeds]
     for feed in feeds:
         machine = whole
         if gradients.trains(graph) and question.startswith(("safe", "spread")):

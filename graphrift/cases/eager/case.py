@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphrift.cases.case import Case, Feed, Operation, Results
-from graphrift.cases.eager import kinds, rebuild, source
+from graphrift.cases.eager import causes, kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Ref
@@ -61,6 +61,12 @@ class EagerCase:
         rows = self.ask(graph, feeds, "outputs")
         require(not any(row["/written"] for row in rows), "it writes to a constant")
         return EagerCase(graph, feeds, rows, self.ask)
+
+    def decomposed(self) -> "EagerCase":
+        """A torch graph of one call, as the calls of its core ATen decomposition, on the first feed."""
+        if self.ask is None:
+            raise Invalid("a stored case has no framework to ask")
+        return self.edited(rebuild.from_graph_row(*self.ask(self.graph, self.feeds[:1], "decomposed")))
 
     def with_reciprocal(self, output: str) -> "EagerCase":
         node = Node(f"{output}_inverse", "torch.reciprocal", (Ref(output),))
@@ -162,7 +168,9 @@ class EagerCase:
         inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))
         fewer = first_failing(lambda case: rebuild.fewer_gradients(case.graph, case.feeds))
         numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
-        return passes(shrinking=[fewer], deciding=[inside, numbers]) if self.ask else Passes()
+        scatters = first_failing(lambda case: causes.usual_scatters(case.graph, case.feeds))
+        deciding = [inside, numbers, *[scatters, causes.guilty_part] * (self.dialect == "torch")]
+        return passes(shrinking=[fewer], deciding=deciding) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
         return removal.without(self, ops)

@@ -1,14 +1,14 @@
 """A graph as a cut and back. Whether the result runs is for a worker to say."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphrift.cases.case import Feed
 from graphrift.cases.eager import gradients, kinds, source
-from graphrift.cases.eager.graph import LEAF, Graph, Node
+from graphrift.cases.eager.graph import LEAF, Graph, Node, unpack
 from graphrift.emit import DIALECTS
 from graphrift.fxtext.graph import Argument, Ref, references
 from graphrift.ir.types import Array
@@ -56,6 +56,12 @@ def whole(graph: Graph, feeds: Sequence[Feed]) -> cuts.Cut:
 def pruned(graph: Graph, feeds: Sequence[Feed]) -> FedGraph:
     """Without what no output, write or check needs."""
     return rebuilt(graph, whole(graph, feeds).pruned())
+
+
+def from_graph_row(row: Mapping[str, Any]) -> FedGraph:
+    """The reverse of `answers.graph_row`."""
+    files = {name: array.tobytes() for name, array in row.items()}
+    return pruned(Graph.load(files), [unpack(files["feed"])])
 
 
 def rebuilt(graph: Graph, cut: cuts.Cut) -> FedGraph:

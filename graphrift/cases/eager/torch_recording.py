@@ -6,7 +6,7 @@ Whatever is not a tensor, such as a size or the outcome of a test, is written in
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,33 @@ def lowered(machine: Machine, feed: Feed) -> Graph:
     ]
     made = {name: array for name, (_, array) in tape.given.items()}
     return replace(graph, nodes=nodes, constants={**graph.constants, **made})
+
+
+def decomposed(machine: Machine, feed: Feed) -> tuple[Graph, Feed]:
+    """The public calls that the core ATen decomposition makes of a graph of one node."""
+    from torch._decomp import core_aten_decompositions
+
+    table = core_aten_decompositions()
+    [node], given = machine.graph.nodes, {**machine.graph.constants, **feed}
+    operands = [torch_engine.tensor(given[name]) for name in node.reads]
+    with _Seen() as seen:
+        machine.calls[node.name](*operands)
+    for function, args, kwargs in seen.calls:
+        if function in table:
+            return record(partial(table[function], *args, **kwargs))
+    raise Invalid("it has no decomposition")
+
+
+class _Seen(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[tuple[Any, Sequence[Any], Mapping[str, Any]]] = []
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        self.calls.append((function, args, kwargs or {}))
+        return function(*args, **(kwargs or {}))
 
 
 class _PublicCalls(TorchFunctionMode):

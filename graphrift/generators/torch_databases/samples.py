@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from graphrift.cases.case import Case, Feed
 from graphrift.cases.eager.case import Ask, Rows
-from graphrift.cases.eager.graph import Graph, unpack
-from graphrift.cases.eager.rebuild import FedGraph, pruned
+from graphrift.cases.eager.graph import Graph
+from graphrift.cases.eager.rebuild import FedGraph, from_graph_row
 from graphrift.emit.program import Program
 from graphrift.errors import HarnessError
 from graphrift.ir.types import Invalid
@@ -81,26 +81,20 @@ def call_name(entry: Entry) -> str:
 
 def sample(workers: Workers, entry: Entry, dtype: str, seed: int, *, training: bool) -> FedGraph:
     """Raises `Invalid` with the reason if no sample can be written as a graph."""
-    return draft_of(_ask(workers, f"sample({entry.name!a}, {dtype!a}, {seed}, {training})"))
+    return from_graph_row(_ask(workers, f"sample({entry.name!a}, {dtype!a}, {seed}, {training})"))
 
 
 def recorded(workers: Workers, case: Case) -> FedGraph:
     """Any torch case as the calls that it makes for its first feed. Its weights become inputs."""
     program = replace(case.program(), imports=(*case.program().imports, *_PROGRAM.imports))
     code = "results = [answers.graph_row(*torch_recording.record(lambda: model(*arguments(feeds[0]))))]"
-    return draft_of(rows(workers, EAGER, program, code, case.feeds[:1])[0])
+    return from_graph_row(rows(workers, EAGER, program, code, case.feeds[:1])[0])
 
 
 def screened(workers: Workers, graph: Graph, feeds: Sequence[Feed]) -> Rows:
     """What `torch_screen.screened` says."""
     program = Program(("from graphrift.cases.eager import torch_screen",), "", "None", graph.files())
     return rows(workers, EAGER, program, "results = torch_screen.screened(HERE, feeds)", feeds)
-
-
-def draft_of(row: Mapping[str, Any]) -> FedGraph:
-    """The reverse of `answers.graph_row`."""
-    files = {name: array.tobytes() for name, array in row.items()}
-    return pruned(Graph.load(files), [unpack(files["feed"])])
 
 
 def asker(workers: Workers) -> Ask:

@@ -12,25 +12,12 @@ from graphrift.cases.eager.graph import GRAPH_FILE, Graph, Node
 from graphrift.cases.stored import load_case
 from graphrift.fxtext import Ref, Symbol
 from graphrift.ir.types import Invalid
-from graphrift.loaders import fx_loader
-from graphrift.loaders.loading import Request
 from graphrift.numerics.standard import ORDINARY, STRICT
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.eager import ask
 from graphrift.reduction.search import Search
 
 f32 = partial(np.array, dtype=np.float32)
-
-
-@pytest.fixture
-def torch_case(workers, tmp_path):
-    def make(body, **feed):
-        lines = "".join(f"    {line}\n" for line in body.split("; "))
-        (tmp_path / "graph.fx").write_text(f"def forward(self, {', '.join(feed)}):\n{lines}")
-        np.savez(tmp_path / "feed.npz", **feed)
-        return fx_loader.load(Request(tmp_path / "graph.fx", tmp_path / "feed.npz"), workers).case
-
-    return make
 
 
 @pytest.fixture

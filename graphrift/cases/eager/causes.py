@@ -1,0 +1,60 @@
+"""The passes that give one fault one skeleton, whichever of torch's many operators has led to it."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from graphrift.cases.case import Feed
+from graphrift.cases.eager import kinds
+from graphrift.cases.eager.graph import Graph, Names, Node
+from graphrift.cases.eager.rebuild import FedGraph
+from graphrift.fxtext.graph import Ref
+from graphrift.ir.types import Invalid
+from graphrift.reduction.cut import attempt
+from graphrift.reduction.hard_values import hard_values, is_hard
+from graphrift.reduction.removal import removed
+from graphrift.reduction.search import Search
+
+_WRITES_A_COPY = re.compile(r"\w+_scatter|scatter\w*|index_(?:add|copy|put|reduce)|put")
+
+
+def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
+    """An index_fill for an operator that writes to a part of a copy. A compiler that wrongly saves the copy
+    does so for them all, and that takes a second operator to show."""
+    for place, node in enumerate(graph.nodes if len(graph.nodes) > 1 else ()):
+        if _WRITES_A_COPY.fullmatch(kinds.base(node.op)) and node.args and not kinds.writes(node):
+            index = Names([*graph.inputs, *graph.constants, *(n.name for n in graph.nodes)]).fresh("index")
+            usual = Node(node.name, "torch.index_fill", (node.args[0], -1, Ref(index), 1))
+            nodes = [*graph.nodes[:place], usual, *graph.nodes[place + 1 :]]
+            yield (
+                ("scatter", node.name),
+                FedGraph(
+                    replace(graph, nodes=nodes, inputs={**graph.inputs, index: ()}),
+                    [{**feed, index: np.zeros(1, np.int64)} for feed in feeds],
+                ),
+            )
+
+
+def guilty_part(search: Search) -> None:
+    """Compilers get a composite operator as its decomposition. Where that mishandles a hard value, the part
+    that does so by itself is the bug, such as the product with 0 in a softshrink."""
+    nodes = search.case.graph.nodes
+    if len(nodes) > 1 or not hard_values(search.case) or (idea := ("parts", nodes[0].op)) in search.tried:
+        return
+    search.tried.add(idea)
+    with suppress(Invalid):
+        parts = search.case.decomposed()
+        whole = parts.whole
+        for node in whole.nodes:
+            operands = (parts.recorded(name)[0] for name in node.reads)
+            if node.minor or not any(isinstance(x, np.ndarray) and is_hard(x).any() for x in operands):
+                continue
+            only = parts.rebuilt(replace(whole, outputs=node.results).pruned())
+            earlier = [other for other in only.whole.nodes if other.results != node.results]
+            if attempt(
+                search, [removed(only, earlier, expose=False) or only.whole], (idea, node.place), only
+            ):
+                return

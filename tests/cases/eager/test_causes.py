@@ -1,0 +1,56 @@
+"""One fault gets one skeleton, whichever operator has led to it."""
+
+import numpy as np
+import pytest
+
+from graphrift.oracles.judge import judge
+from graphrift.oracles.verdict import Trial
+from graphrift.reduction.search import Search
+from graphrift.routes import BUILT_IN
+
+NAN = np.float32([np.nan, 1])
+
+
+def ops(case):
+    return [operation.op for operation in case.operations()]
+
+
+def reduced(case, fails):
+    search = Search(case, fails)
+    search.run(cosmetic=False)
+    return search.case
+
+
+@pytest.fixture
+def on_inductor_passes(workers):
+    def reduce(case):
+        def fails(candidate):
+            return judge(workers, Trial(BUILT_IN["inductor-passes"], candidate)).outcome == "failed"
+
+        assert fails(case), "this PyTorch has the bug no more"
+        return reduced(case, fails)
+
+    return reduce
+
+
+@pytest.mark.parametrize(
+    "call", ["torch.nn.functional.softshrink(x)", "torch.index_add(z, 0, i, x, alpha=0)"]
+)
+def test_a_product_with_zero_inside_a_composite_is_the_bug(torch_case, on_inductor_passes, call):
+    case = torch_case(f"y = {call}; return y", x=NAN, z=np.float32([1, 2]), i=np.int64([0, 1]))
+    assert ops(on_inductor_passes(case)) == ["mul"]
+
+
+def test_a_composite_whose_parts_are_right_stays(torch_case):
+    case = torch_case("y = torch.nn.functional.softshrink(x); return y", x=NAN)
+    result = reduced(case, lambda other: ops(other) == ops(case) and np.isnan(other.feeds[0]["x"]).any())
+    assert ops(result) == ops(case) and "mul" in ops(case.decomposed())
+
+
+@pytest.mark.parametrize(
+    "call", ["torch.select_scatter(x, u, 0, 1)", "torch.diagonal_scatter(x, u)", "x.index_put((i, i), u)"]
+)
+def test_scatters_that_lose_their_copy_are_one_bug(torch_case, on_inductor_passes, call):
+    feed = {"x": np.float32([[1, 2], [3, 4]]), "u": np.float32([5, 6]), "i": np.int64([0, 1])}
+    case = torch_case(f"y = {call}; w = x.fill_(7); return y", **feed)
+    assert ops(on_inductor_passes(case)) == ["index_fill", "full_like"]
