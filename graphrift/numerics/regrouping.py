@@ -56,6 +56,8 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
             high = np.inf
     else:
         high = tried_on(op, [factor(v) if v.float_type else v.data for v in operands], np.abs, np.inf)
+        if "traced" not in traits:
+            high = np.full(np.shape(high), np.max(high))  # A weight that overflows meets the padding too.
         high = high * (op.terms if "averages" in traits else 1)
         high = high * (_BY_A_DEVIATION if "normalizes" in traits else 1)
     return np.fmax(

@@ -244,3 +244,12 @@ def test_a_constant_that_was_rounded_to_float16_may_be_taken_for_its_origin(fact
 
 def test_a_remainder_is_never_far_beyond_its_divisor():
     assert not accepts(hard(op("fmod"), [1e9], [3]), [64], LENIENT)
+
+
+@pytest.mark.parametrize(("weight", "excused"), [(3e38, True), (3.0, False)])
+def test_a_scale_that_is_folded_into_a_huge_weight_may_spoil_the_padding(weight, excused):
+    def build(g, x, w):
+        return g.mul(g.apply("conv", x, w, pads=(1, 1)), g.constant([2], "float32"))
+
+    case = hard(build, [[[1]]], [[[weight]]])
+    assert accepts(case, [[[NAN, 2 * weight if weight < 10 else INF, NAN]]]) == excused
