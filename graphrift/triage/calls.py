@@ -77,7 +77,11 @@ def _python_name(operation: Operation, values: Mapping[str, ast.expr], of_the_gr
         read = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)} - of_the_graph
         spelling += [values[name] for name in sorted(read & values.keys()) if values[name] not in spelling]
     names = [name for value in spelling for name in _names(value, operation)]
-    return max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
+    best = max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
+    # A call around it that the operator's name has too is no glue, as the log in a reduce_log_sum.
+    missing = set(operation.op.split("_")) - set(re.split(r"[._]", best)) - _GLUE
+    around = (name for name in names[: names.index(best) if names else 0] if name.split(".")[-1] in missing)
+    return next((f"{name}({best})" for name in around), best)
 
 
 def _likeness(name: str, op: str) -> float:

@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 
 from graphrift.cases.case import Operation
+from graphrift.triage.calls import calls_of
 from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.normalize import normalize
 from graphrift.triage.signature import Signature
+from tests.oracles.hard import hard, op
 
 MISSING = (
     "Failed to find kernel for com.microsoft.MatMulIntegerToFloat(1) (node:'{0}' ep:'CPUExecutionProvider'). "
@@ -99,3 +101,8 @@ def test_a_wrong_promotion_is_one_bug_in_every_mixture_and_a_wrong_value_is_not(
     assert half.same_bug(double) and half.id != double.id
     assert not half.same_bug(replace(double, ops=("normal",)))
     assert not replace(half, symptom="wrong-value").same_bug(replace(double, symptom="wrong-value"))
+
+
+def test_an_operator_of_two_calls_is_named_by_both():
+    case = hard(op("reduce_log_sum", axes=(0,)), [1, 2], dialect="tf")
+    assert calls_of(case) == ["tf.math.log(tf.reduce_sum)"]
