@@ -1,5 +1,6 @@
 """Drawing the Python around a torch graph."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -66,7 +67,7 @@ def with_python(
     values = [assigned(node)[0] for node in script.nodes] or [""]
     items: list[str] = []
     source = script.text()
-    for kind in filter(None, wanted):
+    for kind in (kind for kind in wanted if kind and kind not in _unchecked_changes(case)):
         item = f"{kind}:{draw.choice(values)}:{draw.integer(0, 9999)}"
         if (text := rewritten(program, case.feeds, [*items, item]).source) != source:
             items, source = [*items, item], text
@@ -74,3 +75,11 @@ def with_python(
     breaks = not {*_STEPS, *_TRANSFORMS}.isdisjoint(kinds(items))
     kept = {name: value for name, value in options.items() if not (breaks and name == "fullgraph")}
     return kept | {PYTHON: items} if items else kept
+
+
+def _unchecked_changes(case: Case) -> set[str]:
+    """The earlier calls that eager may run although they are invalid: it checks few arguments beside an
+    empty tensor, and it resizes an `out` that does not fit."""
+    is_empty = any(re.search(r"\b0\b", type_) for type_ in case.value_types().values())
+    has_out = bool(re.search(r"\bout=", case.program().source))
+    return {*["changing-integer"] * is_empty, *["other-sizes"] * has_out}

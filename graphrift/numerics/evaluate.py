@@ -170,6 +170,8 @@ def _shaken(op: Operator, operands: Sequence[Value], standard: Standard, noise: 
             x = noise.relative(x, format_, op.terms)
         if index == 0 and (unit := _range_error(traits, operands)):
             x = noise.absolute(x, unit)
+        if index == 1 and "locates" in traits:
+            x = noise.absolute(x, format_.eps)
         if noise.flushes and (index in chosen or x.size <= WEIGHT_ELEMENTS):
             x = _flushed(x, format_, standard)
         if noise.flushes and index == 0 and "squares" in traits:

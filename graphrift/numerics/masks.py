@@ -47,12 +47,13 @@ def _unanswered(traits: Traits, value: Value, standard: Standard) -> Iterator[Ar
     x, promises = value.data, standard.promises
     if not value.peak < inf:
         # A kernel may skip its padding and its zero weights, or multiply by them.
-        spills = traits & ACCUMULATING and traits.isdisjoint(("elementwise", "traced", "orders"))
+        opaque = traits & ACCUMULATING and traits.isdisjoint(("elementwise", "traced"))
+        spills = opaque and "orders" not in traits
         if not _keeps_nan(traits, standard) and traits >= {"accumulates", "product", "joins"}:
             yield np.ones(x.shape, bool)  # It may read past the end of a row, and multiply that by zero.
         elif spills or not _keeps_nan(traits, standard):
             yield ~np.isfinite(x)
-        if "ranks" in traits or ("orders" in traits and "nan-order" not in promises):
+        if "ranks" in traits or ("orders" in traits and (opaque or "nan-order" not in promises)):
             yield np.isnan(x)
         if "gated" in traits:
             yield np.isinf(x)  # The formula has infinity times zero, and the function has a limit.

@@ -36,6 +36,7 @@ Trait: TypeAlias = Literal[
     "wraps",  # Its integers can overflow.
     "shifts",
     "averages",  # It divides a sum by its length.
+    "locates",  # Its second operand holds positions, to which it adds 1 before it scales them.
     "interpolates",  # Nothing fixes how it rounds an integer that lies between two elements.
     "bounds",  # The result is open where its second operand is above its third.
     "gated",  # Its absolute error grows with its operand.
@@ -151,6 +152,7 @@ _TABLE = {
     "bounds": "clamp_ clip",
     "compounds": "cumprod reduce_prod",
     "interpolates": "resize",
+    "locates": "grid_sample",
     "squares": """cdist cosine_similarity dist global_lp_pool lp_normalize lp_pool norm pairwise_distance
         reduce_l2 std std_mean""",
     "quantizes": "dequantize fake_quantize quantize",

@@ -43,7 +43,7 @@ _REFUSALS = (
     # A backward pass is traced ahead of time, so this comes at once, where eager waits for `backward()`.
     r"derivative for [^\n]{1,80} is not implemented",
     # PyTorch's note on numerical accuracy lets torch.linalg raise or not, for inputs that are not finite.
-    r"linalg\.\w+: (?:\(Batch element \d+\): )?The algorithm failed to converge",
+    r"linalg\.\w+: (?:\(Batch element \d+\): )?(?:The algorithm failed to converge|input tensor should not)",
 )
 
 

@@ -161,3 +161,12 @@ def test_an_edited_fx_graph_gets_no_python_around_it():
     for index in range(20):
         case = GENERATORS["fx-edit"].generate(draw := SeededChoices("edit", index), Target("torch", 3))
         assert with_python(draw, case, {}) == {}
+
+
+@pytest.mark.parametrize(("size", "changes"), [(0, False), (2, True)])
+def test_no_integer_changes_beside_an_empty_tensor(size, changes):
+    graph = Graph("torch", {"x": []}, [Node("y", "Tensor.repeat", (Ref("x"), [3]))], ["y"])
+    x = np.ones(size, np.float32)
+    case = EagerCase(graph, [{"x": x}], [{"x": x, "y": np.tile(x, 3)}])
+    drawn = (with_python(SeededChoices(seed), case, {}, matched=True).get(PYTHON, ()) for seed in range(40))
+    assert any("changing-integer" in kinds(items) for items in drawn) == changes

@@ -8,6 +8,7 @@ import pytest
 from graphrift.campaign.fuzz_cases import FuzzCases
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.stored import load_case
 from graphrift.emit.program import Program
 from graphrift.fxtext import Ref
@@ -16,8 +17,17 @@ from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.generators.hard_calls import hard_feeds
 from graphrift.generators.scope import Names, Scope
-from graphrift.generators.torch_databases import from_entry, operands, rewritten, samples, varying
+from graphrift.generators.torch_databases import (
+    arguments,
+    from_entry,
+    operands,
+    rewritten,
+    samples,
+    validity,
+    varying,
+)
 from graphrift.generators.torch_databases.editor import VARIATIONS
+from graphrift.ir.types import Invalid
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import ONLY_TYPES, run_baseline
@@ -131,7 +141,7 @@ def test_a_polynomial_gets_hard_arguments_but_no_degree_that_takes_forever(targe
 def test_only_an_intermediate_changes_its_shape_in_place():
     def reshapes(first):
         nodes = [Node("v", first, (Ref("x"),)), Node("y", "Tensor.unsqueeze_", (Ref("v"), 0))]
-        return varying._reshapes_an_input(Graph("torch", {"x": ()}, nodes, ["y"]))
+        return validity._reshapes_an_input(Graph("torch", {"x": ()}, nodes, ["y"]))
 
     assert reshapes("Tensor.neg_") and not reshapes("Tensor.neg")
 
@@ -148,7 +158,7 @@ def test_an_empty_operand_keeps_its_dtype_since_eager_would_take_any(target, mon
 def test_a_write_never_goes_through_an_expanded_view(target):
     graph = Graph("torch", {"x": ()}, [Node("wide", "Tensor.expand", (Ref("x"), [3, 2]))], ["y"])
     write = Node("y", "Tensor.masked_fill_", (Ref("wide"), Ref("wide"), 1))
-    assert kinds.writes(write) and varying._writes_overlap(replace(graph, nodes=[*graph.nodes, write]))
+    assert kinds.writes(write) and validity._writes_overlap(replace(graph, nodes=[*graph.nodes, write]))
 
 
 def test_workers_that_compile_never_load_the_databases(workers, cases):
@@ -208,17 +218,47 @@ def test_an_embedding_must_not_renormalize_an_expanded_weight(kwargs, overlaps):
         Node("w", "Tensor.expand", (Ref("x"), [2, 2])),
         Node("y", "torch.nn.functional.embedding", (Ref("i"), Ref("w")), kwargs),
     ]
-    assert varying._writes_overlap(Graph("torch", {"x": (), "i": ()}, nodes, ["y"])) == overlaps
+    assert validity._writes_overlap(Graph("torch", {"x": (), "i": ()}, nodes, ["y"])) == overlaps
 
 
 @pytest.mark.parametrize(("size", "refused"), [(0, True), (2, False)])
 def test_no_index_points_into_an_empty_tensor(size, refused):
     node = Node("y", "torch.nn.functional.nll_loss", (Ref("x"), Ref("i")))
-    rows = [{"x": np.zeros(size, "float32"), "i": np.array(0)}]
-    assert varying._indexes_nothing(Graph("torch", {"x": (), "i": ()}, [node], ["y"]), rows) == refused
+    assert validity._indexes_nothing(node, [np.zeros(size, "float32"), np.array(0)]) == refused
+
+
+@pytest.mark.parametrize(
+    ("op", "first", "right", "wrong"),
+    [
+        ("torch.native_batch_norm", np.zeros((2, 3)), np.zeros(3), np.zeros(5)),
+        ("torch.nn.functional.embedding_bag", np.zeros((2, 3)), np.int32([0]), np.int8([0])),
+    ],
+)
+def test_operands_keep_their_documented_sizes_and_dtypes(op, first, right, wrong):
+    graph = Graph("torch", {"x": (), "w": ()}, [Node("y", op, (Ref("x"), Ref("w")))], ["y"])
+    rows = [{"x": first, "w": right}]
+    validity.require_checked(graph, rows, rows)
+    with pytest.raises(Invalid, match="does not check"):
+        validity.require_checked(graph, rows, [{"x": first, "w": wrong}])
+
+
+def test_no_result_is_written_to_a_number():
+    node = Node("y", "torch.div", (Ref("x"), Ref("x")), {"out": 2.0})
+    with pytest.raises(Invalid, match="to a number"):
+        validity.require_defined(Graph("torch", {"x": ()}, [node], ["y"]))
+
+
+@pytest.mark.parametrize(("name", "finite"), [("softplus", True), ("threshold", False)])
+def test_a_parameter_of_a_formula_stays_finite_and_a_bound_need_not(target, name, finite):
+    graph = Graph("torch", {"x": ()}, [Node("y", f"torch.nn.functional.{name}", (Ref("x"), 1.5, 2.5))], ["y"])
+    draft, numbers = FedGraph(graph, [{"x": np.float32([1, 2])}]), []
+    for seed in range(60):
+        case = varying.varied(draft, SeededChoices(seed), target, 1, {arguments.another_number: 1e6})
+        numbers += [x for n in case.graph.nodes for x in (*n.args, *n.kwargs.values()) if type(x) is float]
+    assert len(set(numbers)) > 10 and np.isfinite(numbers).all() == finite
 
 
 @pytest.mark.parametrize(("dtype", "refused"), [("bool", True), ("float32", False)])
 def test_an_empty_tensor_of_booleans_gets_no_further_reader(dtype, refused):
     x = np.zeros(0, dtype)
-    assert varying._unchecked([{"x": x}], [{"x": x, "y": x}]) == refused
+    assert validity._unchecked([{"x": x}], [{"x": x, "y": x}]) == refused

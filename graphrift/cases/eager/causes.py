@@ -27,15 +27,12 @@ def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashab
     for place, node in enumerate(graph.nodes if len(graph.nodes) > 1 else ()):
         if _WRITES_A_COPY.fullmatch(kinds.base(node.op)) and node.args and not kinds.writes(node):
             index = Names([*graph.inputs, *graph.constants, *(n.name for n in graph.nodes)]).fresh("index")
-            usual = Node(node.name, "torch.index_fill", (node.args[0], -1, Ref(index), 1))
-            nodes = [*graph.nodes[:place], usual, *graph.nodes[place + 1 :]]
-            yield (
-                ("scatter", node.name),
-                FedGraph(
-                    replace(graph, nodes=nodes, inputs={**graph.inputs, index: ()}),
-                    [{**feed, index: np.zeros(1, np.int64)} for feed in feeds],
-                ),
-            )
+            inputs = {**graph.inputs, index: ()}
+            fed = [{**feed, index: np.zeros(1, np.int64)} for feed in feeds]
+            for axis in (-1, 0):  # Only a write across an expanded axis shows that it is shared.
+                usual = Node(node.name, "torch.index_fill", (node.args[0], axis, Ref(index), 1))
+                nodes = [*graph.nodes[:place], usual, *graph.nodes[place + 1 :]]
+                yield ("scatter", node.name, axis), FedGraph(replace(graph, nodes=nodes, inputs=inputs), fed)
 
 
 def guilty_part(search: Search) -> None:

@@ -68,6 +68,8 @@ def traits(node: Node) -> Traits:
         # Eager truncates the rounded quotient, so it is no more exact there than any other formula.
         own = traits_of("floor_divide")
         return own if mode == "floor" else own - {"quotient"} | {"approximates"}
+    if name == "round" and (node.kwargs.get("decimals") or len(node.args) > 1):
+        return frozenset(("function", "elementwise", "jumps"))  # It scales by a power of ten, and back.
     if node.kwargs.get("alpha", 1) != 1 and traits_of(name) & {"sum", "product"}:
         return traits_by_op(node.op) | {"composed"}
     if node.kwargs.get("stable") is True:

@@ -172,7 +172,7 @@ class Sample:
         unsorted = kinds.name_of(node.op) == "top_k" and (
             node.kwargs.get("sorted") is False or node.args[4:] == (False,)
         )
-        if unsorted or node.error == inf or ("sized" in traits and self._starts_out_of_range(node)):
+        if unsorted or node.error == inf or self._casts_openly(node):
             return traits, [True] * count
         if traits.isdisjoint(("overwrites", "presumes")):
             return traits, ()
@@ -185,10 +185,16 @@ class Sample:
             return traits, [True]
         return scattering(traits, counts is None), () if counts is None else [counts > 1]
 
-    def _starts_out_of_range(self, node: Node) -> bool:
-        """Whether it makes integers from a number that their dtype cannot hold, which is such a cast."""
-        dtype = self.run.dtypes[node.name][0]
-        if not dtype.startswith(("int", "uint")) or node.reads:
+    def _casts_openly(self, node: Node) -> bool:
+        """Whether it makes integers by truncating rounded steps, or from a number that they cannot hold."""
+        name, dtype = kinds.name_of(node.op), "".join(self.run.dtypes[node.name][:1])
+        if not dtype.startswith(("int", "uint")):
+            return False
+        if name in ("linspace", "logspace"):
+            steps = np.diff(self.machine.engine.array(self.run.final[node.name]).astype(np.float64))
+            if name == "logspace" or np.unique(steps).size > 1:
+                return True
+        if node.reads or "sized" not in kinds.traits(node):
             return False
         numbers = [x for x in (*node.args, *node.kwargs.values()) if isinstance(x, int | float)]
         return not all(np.iinfo(dtype).min <= x <= np.iinfo(dtype).max for x in numbers)

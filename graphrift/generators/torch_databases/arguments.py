@@ -1,6 +1,8 @@
 """Other arguments and other spellings of a call than the samples have."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from graphrift.cases.eager import kinds, source
 from graphrift.cases.eager.graph import Node
@@ -8,6 +10,7 @@ from graphrift.fxtext.graph import Argument, Ref
 from graphrift.generators.torch_databases.editor import Editor, symbol, variation
 from graphrift.generators.torch_databases.scalars import scalar
 from graphrift.ir.types import Array, require
+from graphrift.numerics.traits import ERRORLESS
 
 # Their real numbers decide how much memory they take.
 _SIZING = ("arange", "range", "interpolate", "upsample", "fractional_max_pool")
@@ -60,6 +63,14 @@ def _is_number(e: Editor, node: Node, argument: Argument) -> bool:
     return type(argument) is int and ((e.is_elementwise(node) and "poly" not in name) or filling)
 
 
+def _parameter(e: Editor, node: Node) -> bool | int | float:
+    """A NaN or an infinity is fair as an operand, a bound or a fill, but not as a margin or a slope."""
+    number, traits = scalar(e, _first_array(e, node)), kinds.traits(node)
+    is_data = traits & {*ERRORLESS, "quotient"} or as_operator(node)
+    require(is_data or math.isfinite(number), "no formula is meant for such a parameter")
+    return number
+
+
 @variation(4)
 def another_number(e: Editor) -> None:
     def new(node: Node, old: Argument) -> Argument:
@@ -67,8 +78,8 @@ def another_number(e: Editor) -> None:
         if e.draw.chance(0.15) and like is not None and like.ndim:
             return e.call(node.name, "Tensor.size", Ref(next(filter(e.is_array, node.reads))), -1)
         if e.draw.chance(0.15):
-            return e.call(node.name, "torch.tensor", scalar(e, like))
-        return scalar(e, like)
+            return e.call(node.name, "torch.tensor", _parameter(e, node))
+        return _parameter(e, node)
 
     _change_one(e, lambda node, argument: _is_number(e, node, argument), new)
 
@@ -88,7 +99,11 @@ def nudged(e: Editor) -> None:
         assert isinstance(old, int)
         return not old if isinstance(old, bool) else e.draw.choice((old + 1, old - 1, -old, 0, 1))
 
-    _change_one(e, lambda node, argument: whole(argument), new)
+    def is_checked(node: Node) -> bool:
+        """Eager lets much pass for an empty tensor, such as a negative count."""
+        return all(e.array(name).size for name in node.reads if e.is_array(name))
+
+    _change_one(e, lambda node, argument: whole(argument) and is_checked(node), new)
 
 
 @variation(3.5)
@@ -103,7 +118,7 @@ def keyword(e: Editor) -> None:
     makers: dict[str, Callable[[], Argument]] = {
         "bool": lambda: e.draw.chance(0.6),
         "dtype": lambda: symbol(e.dtype()),
-        "number": lambda: scalar(e, _first_array(e, node)),
+        "number": lambda: _parameter(e, replace(node, kwargs={key: 0})),
         "int": lambda: e.draw.choice((0, 1, -1, 2, -2, 3)),
     }
     e.change(node.name, kwargs={**node.kwargs, key: makers[kind]()})

@@ -84,6 +84,20 @@ def accepts(case, output, standard=ORDINARY):
             [[[[3, 3, 6]]]],
             [[[[3, 4, 6]]]],
         ),
+        ("y = torch.round(x, decimals=1); return y", {"x": f32([0.25, 0.61])}, [0.3, 0.6], [0.2, 0.7]),
+        (
+            "a = torch.linspace(0, 1, 3, dtype=torch.int64); b = torch.linspace(0, 2, 3, dtype=torch.int64); "
+            "c = b + x; y = torch.cat([a, c]); return y",
+            {"x": np.int64([0, 0, 0])},
+            [0, 1, 1, 0, 1, 2],
+            [0, 0, 1, 0, 0, 2],
+        ),
+        (
+            "y = torch.nn.functional.grid_sample(x, g, 'nearest', 'zeros', False); return y",
+            {"x": f32([[[[1, 2]]]]), "g": f32([[[[3e-8, 0], [0.5, 0]]]])},
+            [[[[2, 2]]]],
+            [[[[1, 1]]]],
+        ),
         ("y = x.clone(); v = y[1:]; w = v.mul_(0.1); return y", {"x": f32([1, 2])}, [1, 0.2], [1, 2]),
     ],
 )
@@ -241,3 +255,10 @@ def test_noise_keeps_the_shape_of_a_norm_s_statistics(torch_case):
     body = "a = torch.native_batch_norm(x, w, w, None, None, True, 0.0, 1e-5); y = a[1]; return y"
     case = torch_case(body, x=f32([[1e12], [2], [3]]), w=f32([1]))
     assert next(case.spreads(0, STRICT))[0].shape == (1,)
+
+
+@pytest.mark.parametrize(("first", "excused"), [(np.nan, True), (1, False)])
+def test_attention_on_a_nan_is_open_since_eager_s_own_kernel_loses_it(torch_case, first, excused):
+    body = "y = torch.nn.functional.scaled_dot_product_attention(x, k, k); return y"
+    case = torch_case(body, x=f32([[[[first]]]]), k=f32([[[[2]]]]))
+    assert accepts(case, [[[[np.nan]]]], STRICT) == accepts(case, [[[[0]]]], STRICT) == excused
