@@ -185,8 +185,9 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
         if "variance" in traits and not result.peak <= own.largest:
             yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
-        if "remainder" in traits and len(data) == 2 and not result.peak < inf:
-            x, y = (value.data for value in data)  # Their quotient overflowed, or a promoted integer did.
+        if "remainder" in traits and data and not result.peak < inf:
+            # Their quotient overflowed, or a promoted integer did. One of the two may be a Python number.
+            x, y = data[0].data, data[-1].data
             yield np.isfinite(x) & np.isfinite(y) & (y != 0) & ~np.isfinite(result.data)
         if "moves" not in traits and not result.peak < inf:
             yield from _non_finite(

@@ -242,6 +242,12 @@ def test_operands_keep_their_documented_sizes_and_dtypes(op, first, right, wrong
         validity.require_checked(graph, rows, [{"x": first, "w": wrong}])
 
 
+@pytest.mark.parametrize(("window", "misfits"), [([2, 0], True), ([2, 1], False)])
+def test_no_pool_has_an_empty_window(window, misfits):
+    node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))
+    assert validity._misfits(node, [np.zeros((1, 4, 4))]) == misfits
+
+
 def test_no_result_is_written_to_a_number():
     node = Node("y", "torch.div", (Ref("x"), Ref("x")), {"out": 2.0})
     with pytest.raises(Invalid, match="to a number"):

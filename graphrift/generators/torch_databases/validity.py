@@ -57,6 +57,8 @@ def _misfits(node: Node, arrays: list[Array]) -> bool:
     """Whether operands lack the documented size or dtype, where the kernel goes on regardless."""
     if kinds.updates_statistics(node) and arrays and arrays[0].ndim > 1:
         return any(x.shape != arrays[0].shape[1:2] for x in arrays[1:])
+    if "pool" in node.op and isinstance(window := [*node.args, None, None][1], list | tuple):
+        return 0 in window
     is_lookup = kinds.name_of(node.op) == "embedding_bag"
     return is_lookup and any(x.dtype.kind in "biu" and x.dtype.itemsize < 4 for x in arrays)
 

@@ -198,8 +198,9 @@ def test_evenly_spaced_numbers_have_the_error_of_their_ends(torch_case):
     assert accepts(case, [-300.1, -0.05005, 300]) and not accepts(case, [-300.1, -0.06, 300])
 
 
-def test_a_remainder_whose_quotient_overflows_in_eager_is_open(torch_case):
-    case = torch_case("z = torch.remainder(x, y); return z", x=f32([3e38] * 64), y=f32([1e-3] * 64))
+@pytest.mark.parametrize("dividend", ["x", "3e38"])
+def test_a_remainder_whose_quotient_overflows_in_eager_is_open(torch_case, dividend):
+    case = torch_case(f"z = torch.remainder({dividend}, y); return z", x=f32([3e38] * 64), y=f32([1e-3] * 64))
     if not np.isnan(case.expected()[0][0]).all():
         pytest.skip("this CPU's eager kernel does not overflow")
     assert accepts(case, [-np.inf] * 64, STRICT)
