@@ -12,6 +12,7 @@ from graphrift.cases.eager import kinds
 from graphrift.cases.eager.engine import leaves
 from graphrift.cases.eager.evaluate import Machine, Run
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.fxtext.graph import Ref
 from graphrift.ir.types import require
 from graphrift.numerics import spread
 from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply, can_jump
@@ -175,7 +176,7 @@ class Sample:
         if unsorted or node.error == inf or self._casts_openly(node):
             return traits, [True] * count
         if traits.isdisjoint(("overwrites", "presumes")):
-            return traits, ()
+            return traits, self._against_numpy(node, operands) if "elementwise" in traits else ()
         try:
             arguments = self.machine.arguments(node, self._assembled(node, [v.source for v in operands]))
             if "presumes" in traits:
@@ -184,6 +185,20 @@ class Sample:
         except Exception:  # The operator itself is about to fail on these indices.
             return traits, [True]
         return scattering(traits, counts is None), () if counts is None else [counts > 1]
+
+    def _against_numpy(self, node: Node, operands: Sequence[Value]) -> Sequence[Array]:
+        """Where eager alone has a NaN, it may be the one that is wrong, as in its `(-inf) ** -0.5`."""
+        ufunc, eager = getattr(np, kinds.base(node.op), None), self.run.final[node.name]
+        is_alike = isinstance(ufunc, np.ufunc) and len(node.args) == ufunc.nin and not node.kwargs
+        if not (ufunc and is_alike and FORMATS.keys() >= set(self.run.dtypes[node.name])):
+            return ()
+        given = dict(zip(node.reads, (value.data for value in operands)))
+        args = [given[arg.name] if isinstance(arg, Ref) else arg for arg in node.args]
+        try:
+            theirs = ufunc(*(np.asarray(arg, np.float64) for arg in args))
+            return [np.isnan(self.machine.engine.array(eager)) & ~np.isnan(theirs)]
+        except (TypeError, ValueError):  # NumPy's function of that name takes other operands.
+            return ()
 
     def _casts_openly(self, node: Node) -> bool:
         """Whether it makes integers by truncating rounded steps, or from a number that they cannot hold."""

@@ -263,3 +263,8 @@ def test_attention_on_a_nan_is_open_since_eager_s_own_kernel_loses_it(torch_case
     body = "y = torch.nn.functional.scaled_dot_product_attention(x, k, k); return y"
     case = torch_case(body, x=f32([[[[first]]]]), k=f32([[[[2]]]]))
     assert accepts(case, [[[[np.nan]]]], STRICT) == accepts(case, [[[[0]]]], STRICT) == excused
+
+
+def test_a_nan_that_only_eager_gives_is_open(torch_case):
+    case = torch_case("y = torch.float_power(x, -0.5); return y", x=np.float64([-np.inf, -1, 4]))
+    assert accepts(case, [0, np.nan, 0.5], STRICT) and not accepts(case, [0, 0, 0.5], STRICT)
