@@ -227,19 +227,15 @@ def test_no_index_points_into_an_empty_tensor(size, refused):
     assert validity._indexes_nothing(node, [np.zeros(size, "float32"), np.array(0)]) == refused
 
 
-@pytest.mark.parametrize(
-    ("op", "first", "right", "wrong"),
-    [
-        ("torch.native_batch_norm", np.zeros((2, 3)), np.zeros(3), np.zeros(5)),
-        ("torch.nn.functional.embedding_bag", np.zeros((2, 3)), np.int32([0]), np.int8([0])),
-    ],
-)
-def test_operands_keep_their_documented_sizes_and_dtypes(op, first, right, wrong):
-    graph = Graph("torch", {"x": (), "w": ()}, [Node("y", op, (Ref("x"), Ref("w")))], ["y"])
-    rows = [{"x": first, "w": right}]
+def test_a_norm_s_weight_keeps_the_size_of_the_channels():
+    node = Node("y", "torch.native_batch_norm", (Ref("x"), Ref("w")))
+    graph, rows = (
+        Graph("torch", {"x": (), "w": ()}, [node], ["y"]),
+        [{"x": np.zeros((2, 3)), "w": np.zeros(3)}],
+    )
     validity.require_checked(graph, rows, rows)
     with pytest.raises(Invalid, match="does not check"):
-        validity.require_checked(graph, rows, [{"x": first, "w": wrong}])
+        validity.require_checked(graph, rows, [{**rows[0], "w": np.zeros(5)}])
 
 
 @pytest.mark.parametrize(("window", "misfits"), [([2, 0], True), ([2, 1], False)])

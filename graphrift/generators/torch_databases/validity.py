@@ -54,13 +54,11 @@ def require_checked(graph: Graph, before: Rows, after: Rows) -> None:
 
 
 def _misfits(node: Node, arrays: list[Array]) -> bool:
-    """Whether operands lack the documented size or dtype, where the kernel goes on regardless."""
+    """Whether operands lack their documented sizes, where the kernel goes on regardless."""
     if kinds.updates_statistics(node) and arrays and arrays[0].ndim > 1:
         return any(x.shape != arrays[0].shape[1:2] for x in arrays[1:])
-    if "pool" in node.op and isinstance(window := [*node.args, None, None][1], list | tuple):
-        return 0 in window
-    is_lookup = kinds.name_of(node.op) == "embedding_bag"
-    return is_lookup and any(x.dtype.kind in "biu" and x.dtype.itemsize < 4 for x in arrays)
+    windows = node.args[1:2] if "pool" in node.op else ()
+    return any(isinstance(window, list | tuple) and 0 in window for window in windows)
 
 
 def _unchecked(before: Rows, after: Rows) -> bool:
