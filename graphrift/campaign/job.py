@@ -34,7 +34,7 @@ from graphrift.triage.investigate import Investigator
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
-from graphrift.triage.pytorch_bar import with_bar
+from graphrift.triage.pytorch_bar import BELOW, with_bar
 from graphrift.triage.regressions import is_steadily_right_there
 
 TURN_SECONDS = 2.0
@@ -183,6 +183,8 @@ class _Turn:
             return case._replace(signature=outcome)
         with suppress(Interrupted):
             outcome = with_bar(self._workers, with_heap(self._workers, outcome))
+            if outcome.bar in BELOW and case.generator and not trial.route.profile.strict:
+                return case._replace(outcome="inconclusive", reason=f"below PyTorch's bar: {outcome.bar}")
             if outcome.trial.route.against and not is_steadily_right_there(self._workers, outcome):
                 reason = "no regression, since it comes and goes in the other environment too"
                 return case._replace(reason=reason, inherited=True)

@@ -25,6 +25,8 @@ from graphrift.triage.reduce import same_failure
 DEFAULTS = {"float16": (1e-3, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 
 MET = "met"
+BELOW = ("agrees with float64", "within tolerances")
+"""What PyTorch does not take from a fuzzer."""
 WORDS = {
     MET: "It fails `torch.testing.assert_close` at the default tolerances, against eager and against eager "
     "with inputs and weights in float64.",

@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from graphrift.campaign.job import finding_files
+from graphrift.campaign.batch import Batch, Made
+from graphrift.campaign.job import Job, finding_files
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.extensions.loading import Extensions
 from graphrift.fxtext import Ref
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
@@ -21,6 +23,7 @@ from graphrift.routes.route import Stage
 from graphrift.triage.blame import Blame
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
+from graphrift.triage.investigate import Investigator
 from graphrift.triage.pytorch_bar import WORDS, with_bar
 
 ROUTE = BUILT_IN["aot-eager"]
@@ -60,3 +63,39 @@ def test_a_result_that_is_too_small_for_the_bar_is_divided_by(workers, kind):
     found = with_bar(workers, small)
     assert (found.bar, found.signature.ops) == ("met", ("erf", "reciprocal"))
     assert found.signature.same_bug(small.signature)
+
+
+class MorePrecise:
+    """Eager rounds the integer to float16 first, and Inductor does not."""
+
+    def __init__(self, origin):
+        self.origin = origin
+
+    def make(self, item, route, workers):
+        graph = Graph(
+            "torch", {"x": (), "y": ()}, [Node("z", "torch.remainder", (Ref("x"), Ref("y")))], ["z"]
+        )
+        feeds = [{"x": np.array(-32769), "y": np.array(3, np.float16)}]
+        case = EagerCase(graph, feeds, ask(workers, graph, feeds, "outputs"), partial(ask, workers))
+        return Made(Trial(route, case), self.origin)
+
+
+class Unreduced(Investigator):
+    def investigate(self, trial, verdict, seen):
+        return Diagnosis(trial, verdict, Blame((), ""), False, 1, 1, 0)
+
+
+@pytest.mark.skipif(bool(BUILT_IN["inductor"].missing()), reason="needs torch and g++")
+@pytest.mark.parametrize(
+    ("origin", "strict", "outcome"),
+    [
+        ({"generator": "op-db"}, False, "inconclusive"),
+        ({"generator": "op-db"}, True, "failed"),
+        ({}, False, "failed"),
+    ],
+)
+def test_only_a_fuzzer_s_finding_must_meet_the_bar(workers, origin, strict, outcome):
+    batch = Batch("inductor", MorePrecise(origin), [0], Extensions(strict_values=strict))
+    result = Job(workers, Unreduced).run(batch)
+    assert [case.outcome for case in result.cases] == [outcome]
+    assert [finding.bar for finding, _ in result.findings] == ["agrees with float64"] * (outcome == "failed")

@@ -39,6 +39,7 @@ def require_defined(graph: Graph) -> None:
     """What can be told without running it."""
     require(not _writes_overlap(graph), "it may write one element twice")
     require(not _reshapes_an_input(graph), "the caller's array would not show it")
+    require(all(node.kwargs.get("eps") != 0 for node in graph.nodes), "a constant row would be 0 over 0")
     outs = (node.kwargs.get("out") for node in graph.nodes)
     require(not any(isinstance(out, int | float) for out in outs), "it writes its result to a number")
 
