@@ -38,8 +38,8 @@ def nearly_special_constant(spot: Spot) -> None:
     elif np.abs(wide).max() < 1e-2:
         wide[...] = spot.draw.choice((1e-6, 1e-7, 1e-9, 1e-12))
     else:
-        # Matchers deliberately allow 1e-5, which in float32 only a cancellation would show.
-        wide *= spot.draw.choice((1.002, 0.99, 1.000005 if dtype == "float64" else 1.0002, -1))
+        # No nearer: matchers deliberately allow for constants that were written with few digits.
+        wide *= spot.draw.choice((1.002, 0.99, -1))
     spot.draft.set_constant(name, wide.astype(array.dtype))
 
 
