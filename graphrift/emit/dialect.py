@@ -26,6 +26,8 @@ class Dialect:
     """A trace takes a smaller size for a constant, and then holds for no other."""
     shape_operands: bool = False
     """Its eager operators take shapes and axes as small int32 tensors."""
+    decomposes: bool = False
+    """Its compilers get most eager operators as a few core ones."""
     rough: frozenset[str] = frozenset()
     """The operators that it spells with a formula that cancels, rounds before it jumps, or may drop NaN."""
 

@@ -92,7 +92,7 @@ def _style(draw: Choices, opsets: Sequence[int]) -> dict[str, Any]:
     return {"constants": "parameter" if draw.chance(0.5) else "inline"} if draw.chance(0.2) else {}
 
 
-DIALECT = Dialect(TorchWriter, _style, aliasing=True, block_order="CRD", least_traced_size=2)
+DIALECT = Dialect(TorchWriter, _style, aliasing=True, decomposes=True, block_order="CRD", least_traced_size=2)
 
 
 def _tuple(items: Sequence[str]) -> str:

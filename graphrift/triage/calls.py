@@ -96,7 +96,7 @@ def _names(value: ast.expr, operation: Operation) -> Iterator[str]:
     if is_operator or (isinstance(value, ast.Subscript) and not isinstance(value.value, ast.Call)):
         letters = dict(zip(dict.fromkeys(operation.inputs), "xyzw"))
         text = re.sub(r"(?:self\.)?\b([a-z]\w*)", lambda m: letters.get(m[1], m[0]), ast.unparse(value))
-        if len(text) <= LONGEST_EXPRESSION:
+        if len(text) <= LONGEST_EXPRESSION and not re.search(r"\bt\d+\b", text):  # A temporary says nothing.
             yield text
         elif not is_operator:
             yield "x[...]"

@@ -12,6 +12,7 @@ import numpy as np
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import causes, kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
+from graphrift.emit import DIALECTS
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Ref
 from graphrift.ir.types import Dialect, Invalid, require
@@ -169,7 +170,7 @@ class EagerCase:
         fewer = first_failing(lambda case: rebuild.fewer_gradients(case.graph, case.feeds))
         numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
         scatters = first_failing(lambda case: causes.usual_scatters(case.graph, case.feeds))
-        deciding = [inside, numbers, *[scatters, causes.guilty_part] * (self.dialect == "torch")]
+        deciding = [inside, numbers, *[scatters, causes.guilty_part] * DIALECTS[self.dialect].decomposes]
         return passes(shrinking=[fewer], deciding=deciding) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:
