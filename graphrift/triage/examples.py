@@ -53,7 +53,7 @@ class Examples:
             for other in self.folders
             if (other.system, other.symptom) == (mine.system, mine.symptom)
             and other.error in (mine.error, "")  # Its message may have become a key since.
-            and not set(other.ops).isdisjoint(mine.ops)
+            and not {*other.ops, *other.blame}.isdisjoint((*mine.ops, *mine.blame))
         ]
         for other in near:
             if other not in self._now:
