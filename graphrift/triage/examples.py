@@ -1,12 +1,15 @@
 """Asking the stored examples of earlier bugs, which a compiler may have outgrown since they were stored."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from graphrift.cases.eager.case import EagerCase
 from graphrift.errors import UsageError
+from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes.route import Route
@@ -70,6 +73,8 @@ class Examples:
         if record.needs is not None and record.reduced:
             return None
         verdict = judge(workers, trial)
+        if isinstance(trial.case, EagerCase):  # As it is stored, it cannot be reduced.
+            trial = replace(trial, case=replace(trial.case, ask=partial(ask, workers)))
         # What an unwritten result held then says nothing.
         same = _has_recorded_numbers(verdict, record) or follows_heap(workers, trial)
         return (trial, verdict) if verdict.symptom == record.symptom and same else None

@@ -1,5 +1,9 @@
 """One fault gets one skeleton, whichever operator has led to it."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,7 +11,11 @@ from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.search import Search
 from graphrift.routes import BUILT_IN
+from graphrift.triage.examples import Examples
+from graphrift.triage.investigate import Investigator
+from graphrift.triage.store import read_finding
 
+ROOT = Path(__file__).parents[3]
 NAN = np.float32([np.nan, 1])
 
 
@@ -54,3 +62,14 @@ def test_scatters_that_lose_their_copy_are_one_bug(torch_case, on_inductor_passe
     feed = {"x": np.float32([[1, 2], [3, 4]]), "u": np.float32([5, 6]), "i": np.int64([0, 1])}
     case = torch_case(f"y = {call}; w = x.fill_(7); return y", **feed)
     assert ops(on_inductor_passes(case)) == ["index_fill", "full_like"]
+
+
+def test_a_composite_that_the_first_release_stored_is_still_known(workers, tmp_path):
+    folder = shutil.copytree(ROOT / "suites/known/pytorch-b543812c", tmp_path / "softshrink")
+    form = json.loads((folder / "finding.json").read_text())
+    (folder / "finding.json").write_text(json.dumps({k: v for k, v in form.items() if k != "needs"}))
+    stored = read_finding(folder).signature
+    product = read_finding(ROOT / "suites/known/pytorch-4ae28fab").signature
+    assert (stored.ops, product.ops) == (("shrink",), ("mul",))
+    again = Investigator(workers, BUILT_IN)._signature_now
+    assert Examples({stored: folder}).dated_forms(product, workers, BUILT_IN, again) == (stored,)
