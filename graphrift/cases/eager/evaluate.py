@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from graphrift.cases import limits
 from graphrift.cases.case import Feed
@@ -14,6 +17,7 @@ from graphrift.cases.eager import kinds, source
 from graphrift.cases.eager.engine import Engine, leaves
 from graphrift.cases.eager.graph import Graph, Node
 from graphrift.ir.types import Invalid
+from graphrift.numerics.values import FORMATS, Array
 
 VALUE_BYTES = 2 * limits.GIB
 """Of all that a graph computes for one feed, since reduction needs every value and noise doubles them."""
@@ -30,6 +34,8 @@ class Run:
     """Of each value's leaves. Empty for a leaf that is no tensor."""
     recorded: dict[str, Any] = field(default_factory=dict)
     random: set[str] = field(default_factory=set)
+    nans: dict[tuple[str, int], Array] = field(default_factory=dict)
+    """Of each leaf that had some when it was computed, by its name and place."""
     work: int = 0
     weights: dict[str, Any] = field(default_factory=dict)
     """The large constants in the form that samples of noise take them in, so that all share one copy."""
@@ -91,6 +97,10 @@ class Machine:
         engine, value = self.engine, run.final[name]
         run.dtypes[name] = [engine.dtype(x) if engine.is_tensor(x) else "" for x in leaves(value)]
         run.work += NODE_WORK + sum(prod(x.shape) for x in leaves(value) if engine.is_tensor(x))
+        for place, (leaf, dtype) in enumerate(zip(leaves(value), run.dtypes[name])):
+            with suppress(TypeError, RuntimeError):  # NumPy has no such layout.
+                if dtype in FORMATS and (nans := np.isnan(engine.array(leaf))).any():
+                    run.nans[name, place] = nans
         if record:
             run.recorded[name] = self.portable(value)
 

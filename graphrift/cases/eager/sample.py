@@ -16,7 +16,7 @@ from graphrift.fxtext.graph import Ref
 from graphrift.ir.types import require
 from graphrift.numerics import spread
 from graphrift.numerics.evaluate import WEIGHT_ELEMENTS, after_write, apply, can_jump
-from graphrift.numerics.masks import traps
+from graphrift.numerics.masks import traps, union
 from graphrift.numerics.noise import ULPS, Noise
 from graphrift.numerics.standard import Standard
 from graphrift.numerics.traits import ACCUMULATING, Traits, scattering
@@ -165,7 +165,15 @@ class Sample:
             return None
         require(results is not None or not self.guarded, "an index or a size is open")
         self.needs_many |= bool(inner or (results and can_jump(traits, operands, results)))
-        return results
+        return results and [self._unless_lost(node, place, value) for place, value in enumerate(results)]
+
+    def _unless_lost(self, node: Node, place: int, value: Value) -> Value:
+        """A NaN that only eager's narrower type gives, as in a norm that overflows, leaves the element open.
+        A comparison that reads it may else agree with the exact result by luck."""
+        nans = self.run.nans.get((node.name, place))
+        if nans is None or not value.is_tensor or nans.shape != value.data.shape:
+            return value
+        return replace(value, open=union([value.open, nans & ~np.isnan(value.data)], nans.shape))
 
     def _traits(self, node: Node, operands: Sequence[Value]) -> tuple[Traits, Sequence[Any]]:
         """With the elements of each result that no specification fixes."""
@@ -188,15 +196,14 @@ class Sample:
 
     def _against_numpy(self, node: Node, operands: Sequence[Value]) -> Sequence[Array]:
         """Where eager alone has a NaN, it may be the one that is wrong, as in its `(-inf) ** -0.5`."""
-        ufunc, eager = getattr(np, kinds.base(node.op), None), self.run.final[node.name]
-        is_alike = isinstance(ufunc, np.ufunc) and len(node.args) == ufunc.nin and not node.kwargs
-        if not (ufunc and is_alike and FORMATS.keys() >= set(self.run.dtypes[node.name])):
+        ufunc, nans = getattr(np, kinds.base(node.op), None), self.run.nans.get((node.name, 0))
+        if nans is None or not isinstance(ufunc, np.ufunc) or len(node.args) != ufunc.nin or node.kwargs:
             return ()
         given = dict(zip(node.reads, (value.data for value in operands)))
         args = [given[arg.name] if isinstance(arg, Ref) else arg for arg in node.args]
         try:
             theirs = ufunc(*(np.asarray(arg, np.float64) for arg in args))
-            return [np.isnan(self.machine.engine.array(eager)) & ~np.isnan(theirs)]
+            return [nans & ~np.isnan(theirs)]
         except (TypeError, ValueError):  # NumPy's function of that name takes other operands.
             return ()
 

@@ -265,6 +265,13 @@ def test_attention_on_a_nan_is_open_since_eager_s_own_kernel_loses_it(torch_case
     assert accepts(case, [[[[np.nan]]]], STRICT) == accepts(case, [[[[0]]]], STRICT) == excused
 
 
+def test_what_reads_a_nan_of_eager_s_own_overflow_is_open(torch_case):
+    x = np.float32([[1e22, -7e25, 4e25, 9e15, 8e8], [1, -7, 4, 0, 0]])
+    case = torch_case("y = torch.nn.functional.layer_norm(x, (5,)); z = y <= 0.3; return z", x=x)
+    ordinary = [False, True, False, True, True]
+    assert accepts(case, [[True] * 5, ordinary], STRICT) and not accepts(case, [[True] * 5] * 2, STRICT)
+
+
 def test_a_nan_that_only_eager_gives_is_open(torch_case):
     case = torch_case("y = torch.float_power(x, -0.5); return y", x=np.float64([-np.inf, -1, 4]))
     assert accepts(case, [0, np.nan, 0.5], STRICT) and not accepts(case, [0, 0, 0.5], STRICT)
