@@ -19,7 +19,7 @@ from graphrift.triage.reduce import Reduction, same_failure
 from graphrift.triage.repeats import Repeats
 from graphrift.triage.signature import Signature, error_of
 from graphrift.triage.stand_ins import confirmed
-from graphrift.triage.twins import on_twin, same_cause
+from graphrift.triage.twins import failing_twins
 
 FLAKY_RUNS = 10
 SLOWEST_COMPILE = 2.0
@@ -169,15 +169,15 @@ class Investigator:
         return self._with_twin(replace(outcome, also=(*outcome.also, *dated)), repeats)
 
     def _with_twin(self, found: Diagnosis, repeats: Repeats) -> Signature | Diagnosis:
-        """The earlier bug that it is on the route's twin, or with the keys that it has there."""
-        if failing := on_twin(self.workers, self.routes, found):
-            other = self._identify(*failing, repeats)
-            if isinstance(other, Signature) and same_cause(found.signature, other):
+        """The earlier bug that it is in another form, or with the keys that it has there."""
+        for twin in failing_twins(self.workers, self.routes, found):
+            other = self._identify(twin.trial, twin.verdict, repeats)
+            if isinstance(other, Signature) and twin.agrees(found.signature, other):
                 return other
             if (
                 isinstance(other, Diagnosis)
                 and other.reduced
-                and same_cause(found.signature, other.signature)
+                and twin.agrees(found.signature, other.signature)
             ):
                 return replace(found, also=(*found.also, other.signature))
         return found

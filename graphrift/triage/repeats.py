@@ -40,10 +40,10 @@ class Repeats:
         )
 
     def suspects(self, trial: Trial, verdict: Verdict) -> list[Signature]:
-        """What this failure's signature would be with each blame under which it has been seen."""
+        """What this failure's signature would be with no blame, and with each under which it was seen."""
         mine = Signature.of(verdict, trial)
         kin = [other for other in self._of(mine.system) if other.error == mine.error]
-        blames = sorted({other.blame for other in kin}, reverse=True)
+        blames = sorted({other.blame for other in kin} | {()}, reverse=True)
         return [guess for blame in blames if self.lookalikes(guess := replace(mine, blame=blame))]
 
     def recognize(self, trial: Trial, verdict: Verdict, blame: Callable[[], Blame]) -> Signature | None:

@@ -10,6 +10,7 @@ from functools import cached_property
 from graphrift.cases.case import Case
 from graphrift.ir.types import NUMPY
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.routes.shared_code import shared_error, shared_names
 from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
@@ -61,7 +62,12 @@ class Signature:
 
     @cached_property
     def keys(self) -> frozenset[str]:
-        return self.own_keys.union(self.aliases, self._in_any_dtype())
+        blame, needs = (shared_names(self.system, names) for names in (self.blame, self.needs))
+        forms = {self, replace(self, blame=blame, needs=needs)}
+        keys = {key for form in forms for key in (*form.own_keys, *form._in_any_dtype())}
+        if cause := shared_error(self.error):
+            keys.add(_digest(self.system, "/after any pass/", cause, *self.needs))
+        return frozenset(keys.union(self.aliases))
 
     def _in_any_dtype(self) -> list[str]:
         """A rule that promotes wrongly does so for many mixtures, and no usual dtype shows it."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from graphrift.generators.builder import Builder, Target
@@ -15,6 +16,7 @@ from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store
+from tests.oracles.hard import hard
 
 
 def graph(*ops):
@@ -186,3 +188,45 @@ def test_a_reduction_that_slips_to_a_known_bug_is_repeated_with_its_pass_off(wor
     assert (first.blame, first.ops) == (("fold",), ("add",))
     assert (second.blame, second.ops) == (("fuse",), ("add", "tanh"))
     assert investigator.investigate(trial, verdict, [first, second]) == second
+
+
+@pytest.mark.parametrize("first", ["static", "dynamic"])
+def test_a_wrong_result_that_fixed_sizes_turn_into_an_error_is_that_bug(workers, planted, first):
+    fault = """
+if any(node.op_type == "Tanh" for node in model.graph.node):
+    if not any(dim.dim_param for each in model.graph.input for dim in each.type.tensor_type.shape.dim):
+        raise ValueError("these sizes do not fit")
+    results[0][0] += 100
+"""
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    route = replace(planted["planted-none"], stages=lambda _: stages)
+    g = Builder(SeededChoices(0), Target("onnx"), symbolic=True, style={})
+    dynamic = g.finish(g.tanh(g.input("float32", (g.symbol(), 3))))
+    one, other = (Trial(route, case) for case in (graph("tanh"), dynamic)[:: 1 if first == "static" else -1])
+    investigator = Investigator(workers, planted)
+    seen = investigator.investigate(one, judge(workers, one), ()).signature
+    assert bool(seen.error) == (first == "static")
+    outcome = investigator.investigate(other, judge(workers, other), [seen])
+    assert outcome == seen
+
+
+@pytest.mark.parametrize(
+    ("for_integers", "same"),
+    [
+        ("y.astype('float32').astype(y.dtype)", True),
+        ("y.astype('float64').astype(y.dtype)", False),
+        ("y + (y > 1e6)", False),
+    ],
+)
+def test_a_way_through_float32_is_one_bug_for_every_wide_type(workers, planted, for_integers, same):
+    fault = f"""
+y = results[0][0]
+results[0][0] = {for_integers} if y.dtype.kind == "i" else y.astype("float32").astype(y.dtype)
+"""
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    route = replace(planted["planted-none"], stages=lambda _: stages)
+    trials = [
+        Trial(route, hard(lambda g, x: g.abs(x), x)) for x in (np.float64([1e300]), np.int64([2**60 + 12345]))
+    ]
+    one, other = (Investigator(workers, planted).investigate(t, judge(workers, t), ()) for t in trials)
+    assert one.signature.same_bug(other.signature) == same

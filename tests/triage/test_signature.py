@@ -49,6 +49,13 @@ def raised(blame, *ops):
 
 
 MATMUL = wrong((), "matmul")
+UNLISTED = replace(raised(("fold",), "add"), error="_ in initializer but not in graph input")
+EXPORTED = Signature(
+    "pytorch", "optimize", "wrong-dtype", "", ("aten.addr.default",), ("addr",), 0, ("float64",)
+)
+COMPILED = replace(
+    EXPORTED, blame=("decomposition/aten.addr",), needs=("backend=aot_eager_decomp_partition", "float16")
+)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +64,12 @@ MATMUL = wrong((), "matmul")
         (raised((), "add"), raised((), "mul", "relu"), True),
         (raised(("fold", "fuse"), "add"), raised(("fuse",), "add"), True),
         (raised(("fold",), "add"), raised(("fuse",), "add"), False),
+        (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
+        (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
+        (UNLISTED, UNLISTED.unlike([UNLISTED]), False),
+        (EXPORTED, COMPILED, True),
+        (EXPORTED, replace(COMPILED, blame=("lowerings/aten.addr",)), False),
+        (replace(EXPORTED, system="mine"), replace(COMPILED, system="mine"), False),
         (MATMUL, replace(MATMUL, stage="compile"), True),
         (MATMUL, replace(MATMUL, system="tvm"), False),
         (MATMUL, wrong((), "matmul", "softmax"), False),

@@ -1,0 +1,37 @@
+"""Where one piece of a project's code answers under several names, so that its bug is one finding."""
+
+import re
+from collections.abc import Iterable
+
+# A pass or an option, as a regular expression, and the name of the code that it runs. Empty for an option
+# that only chooses the way there.
+_NAMES = {
+    "pytorch": {
+        # torch.export and torch.compile draw on one table of decompositions.
+        r"(aten\.\w+)\.\w+": r"decomposition/\1",
+        r"backend=aot_eager_decomp_partition": "",
+    },
+    # The subclass only passes another operator's name to its base.
+    "onnxruntime-transformers": {"FusionSkipSimplifiedLayerNormalization": "FusionSkipLayerNormalization"},
+}
+
+# Normalized errors that are the same slip after any pass and for any operator.
+_ERRORS = (
+    # Before IR version 4 every initializer is an input too. A tool either minds that or does not.
+    r"in initializer but not in graph input",
+    # One function of TVM's PyTorch frontend converts all unary operators.
+    r"\[in _unary_op\](?= relax\.\w+ requires the input tensor to have T dtype)",
+)
+
+
+def shared_names(system: str, names: Iterable[str]) -> tuple[str, ...]:
+    def shared(name: str) -> str:
+        matches = ((re.fullmatch(pattern, name), code) for pattern, code in _NAMES.get(system, {}).items())
+        return next((match.expand(code) for match, code in matches if match), name)
+
+    return tuple(sorted({*map(shared, names)} - {""}))
+
+
+def shared_error(error: str) -> str:
+    """What every error with the same cause holds. Empty if its pass or its operator may matter."""
+    return next((match[0] for pattern in _ERRORS if (match := re.search(pattern, error))), "")
