@@ -33,6 +33,9 @@ def with_attributes(
         if operand:
             require(operand in constants, f"the {name} of {op} is an attribute in this opset")
             attrs[name] = _attribute(constants[operand], name)
+    require(
+        attrs.get("min", -np.inf) <= attrs.get("max", np.inf), "this opset gives crossed bounds no meaning"
+    )
     return inputs[:1], attrs
 
 

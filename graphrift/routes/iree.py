@@ -131,7 +131,8 @@ def to_host(outputs: Any, dtypes: list[Any]) -> list[Array]:
     return [y.view(f"u{y.itemsize}") if d.kind == "u" else y for y, d in zip(arrays, dtypes, strict=True)]
 
 
-@stage("run", "iree", headlines=HEADLINES)
+# A lowering that covers only some values asserts at run time that it has those.
+@stage("run", "iree", refusals=(r"FAILED_PRECONDITION; unimplemented: ",), headlines=HEADLINES)
 def _run(
     blob: bytes, feeds: Feeds, dtypes: list[Any], *, entry: str, inputs: list[Array], minimal: bool
 ) -> None:

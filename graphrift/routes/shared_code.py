@@ -29,7 +29,8 @@ def shared_names(system: str, names: Iterable[str]) -> tuple[str, ...]:
         matches = ((re.fullmatch(pattern, name), code) for pattern, code in _NAMES.get(system, {}).items())
         return next((match.expand(code) for match, code in matches if match), name)
 
-    return tuple(sorted({*map(shared, names)} - {""}))
+    # Behind a converter, a whole runtime is one switch, which has the runtime's name.
+    return tuple(sorted({*map(shared, names)} - {"", system}))
 
 
 def shared_error(error: str) -> str:

@@ -35,4 +35,4 @@ def in_any_wide_type(signature: Signature, mismatch: Mismatch | None) -> tuple[S
         return ()
     rest = (need for need in signature.needs if need not in NUMPY and not need.startswith(VALUE))
     ops = ("reduce_sum",) if _SUMS.issuperset(signature.ops) else signature.ops
-    return (replace(signature, ops=ops, needs=(*rest, f"through {narrow}")),)
+    return (replace(signature, ops=ops, needs=tuple(sorted((*rest, f"through {narrow}")))),)

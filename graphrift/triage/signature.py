@@ -15,6 +15,9 @@ from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
 
+PATTERN = 5
+"""So many distinct operators are a fusion's pattern."""
+_PRODUCTS = ("mul", "div", "pow", "reciprocal")
 _UNLIKE = "unlike "
 
 
@@ -64,7 +67,9 @@ class Signature:
     def keys(self) -> frozenset[str]:
         blame, needs = (shared_names(self.system, names) for names in (self.blame, self.needs))
         forms = {self, replace(self, blame=blame, needs=needs)}
-        keys = {key for form in forms for key in (*form.own_keys, *form._in_any_dtype())}
+        keys = {
+            key for form in forms for key in (*form.own_keys, *form._in_any_dtype(), *form._in_any_spelling())
+        }
         if cause := shared_error(self.error):
             keys.add(_digest(self.system, "/after any pass/", cause, *self.needs))
         return frozenset(keys.union(self.aliases))
@@ -75,6 +80,14 @@ class Signature:
             return []
         needs = (need for need in self.needs if need not in NUMPY)
         return [_digest(self.system, self.symptom, *self.blame, "/", *self.ops, "/any dtype/", *needs)]
+
+    def _in_any_spelling(self) -> frozenset[str]:
+        """A fusion takes a square as a power or a product, and a quotient with or without a reciprocal."""
+        if self.error or not self.blame or len(self.ops) < PATTERN:
+            return frozenset()
+        ops = tuple(op for op in self.ops if op not in _PRODUCTS)
+        needs = tuple(need for need in self.needs if need.removeprefix("several ") not in _PRODUCTS)
+        return replace(self, ops=(*ops, "/any product/"), needs=needs).own_keys
 
     @property
     def id(self) -> str:

@@ -8,6 +8,7 @@ import pytest
 from graphrift.campaign.fuzz_cases import FuzzCases
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.eager.misfits import misfits
 from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.stored import load_case
 from graphrift.emit.program import Program
@@ -238,10 +239,10 @@ def test_a_norm_s_weight_keeps_the_size_of_the_channels():
         validity.require_checked(graph, rows, [{**rows[0], "w": np.zeros(5)}])
 
 
-@pytest.mark.parametrize(("window", "misfits"), [([2, 0], True), ([2, 1], False)])
-def test_no_pool_has_an_empty_window(window, misfits):
+@pytest.mark.parametrize(("window", "refused"), [([2, 0], True), ([2, 1], False)])
+def test_no_pool_has_an_empty_window(window, refused):
     node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))
-    assert validity._misfits(node, [np.zeros((1, 4, 4))]) == misfits
+    assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros((1, 4, 4))})) == refused
 
 
 def test_no_result_is_written_to_a_number():

@@ -49,6 +49,7 @@ def raised(blame, *ops):
 
 
 MATMUL = wrong((), "matmul")
+RMS = wrong(("fuse",), "add", "div", "pow", "reduce_mean", "sqrt")
 UNLISTED = replace(raised(("fold",), "add"), error="_ in initializer but not in graph input")
 EXPORTED = Signature(
     "pytorch", "optimize", "wrong-dtype", "", ("aten.addr.default",), ("addr",), 0, ("float64",)
@@ -64,6 +65,14 @@ COMPILED = replace(
         (raised((), "add"), raised((), "mul", "relu"), True),
         (raised(("fold", "fuse"), "add"), raised(("fuse",), "add"), True),
         (raised(("fold",), "add"), raised(("fuse",), "add"), False),
+        (
+            RMS,
+            replace(RMS, ops=("add", "mul", "reciprocal", "reduce_mean", "sqrt"), needs=("several mul",)),
+            True,
+        ),
+        (RMS, replace(RMS, ops=(*RMS.ops, "sub")), False),
+        (wrong(("fold",), "add", "mul"), wrong(("fold",), "add", "div"), False),
+        (MATMUL, wrong((MATMUL.system,), "matmul"), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

@@ -12,6 +12,7 @@ import numpy as np
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import causes, kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
+from graphrift.cases.eager.misfits import misfits
 from graphrift.emit import DIALECTS
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Ref
@@ -163,14 +164,19 @@ class EagerCase:
         return [row.get(name, self.graph.constants.get(name)) for row in self.values]
 
     def rebuilt(self, cut: Cut) -> "EagerCase":
-        return self.edited(rebuild.rebuilt(self.graph, cut))
+        edit = rebuild.rebuilt(self.graph, cut)
+        fits = misfits(edit.graph, edit.feeds[0]) <= misfits(self.graph, self.feeds[0])
+        require(fits, "eager does not check these operands")
+        return self.edited(edit)
 
     def reductions(self) -> Passes:
         inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))
         fewer = first_failing(lambda case: rebuild.fewer_gradients(case.graph, case.feeds))
         numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
         scatters = first_failing(lambda case: causes.usual_scatters(case.graph, case.feeds))
-        deciding = [inside, numbers, *[scatters, causes.guilty_part] * DIALECTS[self.dialect].decomposes]
+        writes = first_failing(lambda case: causes.usual_writes(case.graph, case.feeds))
+        usual = [scatters, writes, causes.guilty_part]
+        deciding = [inside, numbers, *usual * DIALECTS[self.dialect].decomposes]
         return passes(shrinking=[fewer], deciding=deciding) if self.ask else Passes()
 
     def without(self, ops: Collection[str]) -> Iterator[Case]:

@@ -19,6 +19,7 @@ from graphrift.reduction.removal import removed
 from graphrift.reduction.search import Search
 
 _WRITES_A_COPY = re.compile(r"\w+_scatter|scatter\w*|index_(?:add|copy|put|reduce)|put")
+_USUAL_WRITES = ("Tensor.fill_", "Tensor.add_")
 
 
 def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
@@ -33,6 +34,15 @@ def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashab
                 usual = Node(node.name, "torch.index_fill", (node.args[0], axis, Ref(index), 1))
                 nodes = [*graph.nodes[:place], usual, *graph.nodes[place + 1 :]]
                 yield ("scatter", node.name, axis), FedGraph(replace(graph, nodes=nodes, inputs=inputs), fed)
+
+
+def usual_writes(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
+    """A `fill_` for a write that only has to happen, or else an `add_` if it has to read its target too."""
+    for place, node in enumerate(graph.nodes if len(graph.nodes) > 1 else ()):
+        earlier = _USUAL_WRITES[: _USUAL_WRITES.index(node.op)] if node.op in _USUAL_WRITES else _USUAL_WRITES
+        for op in earlier if (target := kinds.target(node)) else ():
+            nodes = [*graph.nodes[:place], Node(node.name, op, (Ref(target), 1)), *graph.nodes[place + 1 :]]
+            yield ("write", node.name, op), FedGraph(replace(graph, nodes=nodes), feeds)
 
 
 def guilty_part(search: Search) -> None:

@@ -181,7 +181,7 @@ class Sample:
         unsorted = kinds.name_of(node.op) == "top_k" and (
             node.kwargs.get("sorted") is False or node.args[4:] == (False,)
         )
-        if unsorted or node.error == inf or self._casts_openly(node):
+        if unsorted or node.error == inf or self._casts_openly(node) or self._reads_what_it_writes(node):
             return traits, [True] * count
         if traits.isdisjoint(("overwrites", "presumes")):
             return traits, self._against_numpy(node, operands) if "elementwise" in traits else ()
@@ -206,6 +206,19 @@ class Sample:
             return [nans & ~np.isnan(theirs)]
         except (TypeError, ValueError):  # NumPy's function of that name takes other operands.
             return ()
+
+    def _reads_what_it_writes(self, node: Node) -> bool:
+        """Eager sums into its target element by element, and may not check that no factor lies there."""
+        target = self.scope.get((kinds.target(node), 0), UNKNOWN)
+        if (
+            not target.is_tensor
+            or "elementwise" in (traits := kinds.traits(node))
+            or not traits & ACCUMULATING
+        ):
+            return False
+        refs = (each for each in (*node.args, *node.kwargs.values()) if isinstance(each, Ref))
+        values = (value for ref in refs for value in self._leaves(ref.name) if value.is_tensor)
+        return sum(np.may_share_memory(value.data, target.data) for value in values) > 1
 
     def _casts_openly(self, node: Node) -> bool:
         """Whether it makes integers by truncating rounded steps, or from a number that they cannot hold."""

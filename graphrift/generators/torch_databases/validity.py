@@ -5,6 +5,7 @@ import numpy as np
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.case import Rows
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.eager.misfits import misfits
 from graphrift.ir.types import Array, require
 from graphrift.numerics.traits import traits_of
 
@@ -51,15 +52,7 @@ def require_checked(graph: Graph, before: Rows, after: Rows) -> None:
     for node in graph.nodes:
         arrays = [x for name in node.reads if isinstance(x := values.get(name), np.ndarray)]
         require(not _indexes_nothing(node, arrays), "eager may skip its check of the indices")
-        require(not _misfits(node, arrays), "eager does not check these operands")
-
-
-def _misfits(node: Node, arrays: list[Array]) -> bool:
-    """Whether operands lack their documented sizes, where the kernel goes on regardless."""
-    if kinds.updates_statistics(node) and arrays and arrays[0].ndim > 1:
-        return any(x.shape != arrays[0].shape[1:2] for x in arrays[1:])
-    windows = node.args[1:2] if "pool" in node.op else ()
-    return any(isinstance(window, list | tuple) and 0 in window for window in windows)
+    require(not misfits(graph, values), "eager does not check these operands")
 
 
 def _unchecked(before: Rows, after: Rows) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from graphrift.cases.eager import kinds
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.search import Search
@@ -62,6 +63,27 @@ def test_scatters_that_lose_their_copy_are_one_bug(torch_case, on_inductor_passe
     feed = {"x": np.float32([[1, 2], [3, 4]]), "u": np.float32([5, 6]), "i": np.int64([0, 1])}
     case = torch_case(f"y = {call}; w = x.fill_(7); return y", **feed)
     assert ops(on_inductor_passes(case)) == ["index_fill", "full_like"]
+
+
+@pytest.mark.parametrize("write", ["x.mul_(2)", "x.zero_()", "x.pow_(0.5)"])
+def test_writes_that_only_have_to_happen_are_one_bug(torch_case, write):
+    case = torch_case(f"y = torch.relu(x); w = {write}; return y", x=np.float32([4, 9]))
+
+    def fails(other):
+        return "relu" in ops(other) and any(map(kinds.writes, other.graph.nodes))
+
+    assert [node.op for node in reduced(case, fails).graph.nodes] == ["torch.relu", "Tensor.fill_"]
+
+
+def test_a_reduction_keeps_the_gates_of_a_recurrent_layer_whole(torch_case):
+    feed = {
+        name: np.ones(shape, "float32")
+        for name, shape in {"x": (1, 2), "h": (1, 2), "w": (6, 2), "u": (6, 2)}.items()
+    }
+    case = torch_case("y = torch.gru_cell(x, h, w, u); return y", **feed)
+    search = Search(case, lambda other: ops(other) == ops(case) and other.feeds[0]["h"].shape == (1, 2))
+    search.run()
+    assert search.case.feeds[0]["w"].shape[0] == 6
 
 
 def test_a_composite_that_the_first_release_stored_is_still_known(workers, tmp_path):

@@ -272,6 +272,15 @@ def test_what_reads_a_nan_of_eager_s_own_overflow_is_open(torch_case):
     assert accepts(case, [[True] * 5, ordinary], STRICT) and not accepts(case, [[True] * 5] * 2, STRICT)
 
 
+@pytest.mark.parametrize(
+    ("factor", "is_open"), [("x[:]", True), ("x.view(2, 1)", True), ("x.clone()", False)]
+)
+def test_a_product_into_its_own_factor_is_open(torch_case, factor, is_open):
+    feed = {"x": np.float32([[-3], [3]]), "w": np.float32([[-9, -6], [-3, -5]])}
+    case = torch_case(f"f = {factor}; y = x.addmm_(w, f); return y", **feed)
+    assert accepts(case, [[100], [200]], STRICT) == is_open
+
+
 def test_a_nan_that_only_eager_gives_is_open(torch_case):
     case = torch_case("y = torch.float_power(x, -0.5); return y", x=np.float64([-np.inf, -1, 4]))
     assert accepts(case, [0, np.nan, 0.5], STRICT) and not accepts(case, [0, 0, 0.5], STRICT)
