@@ -66,8 +66,8 @@ def with_python(
     wanted += ["aliases"] * draw.chance(ALIASES_SHARE)
     values = [assigned(node)[0] for node in script.nodes] or [""]
     items: list[str] = []
-    source = script.text()
-    for kind in (kind for kind in wanted if kind and kind not in _unchecked_changes(case)):
+    source, unchecked = script.text(), _unchecked_changes(case)
+    for kind in (kind for kind in wanted if kind and kind not in unchecked):
         item = f"{kind}:{draw.choice(values)}:{draw.integer(0, 9999)}"
         if (text := rewritten(program, case.feeds, [*items, item]).source) != source:
             items, source = [*items, item], text

@@ -261,6 +261,22 @@ def test_a_parameter_of_a_formula_stays_finite_and_a_bound_need_not(target, name
     assert len(set(numbers)) > 10 and np.isfinite(numbers).all() == finite
 
 
+def test_a_norm_keeps_a_positive_epsilon_wherever_it_stands(target):
+    node = Node("y", "torch.layer_norm", (Ref("x"), [2], None, None, 0.25))
+    draft = FedGraph(Graph("torch", {"x": ()}, [node], ["y"]), [{"x": np.float32([1, 2])}])
+    cases = (
+        varying.varied(draft, SeededChoices(seed), target, 1, {arguments.another_number: 1e6})
+        for seed in range(60)
+    )
+    numbers = {
+        n.args[-1]
+        for case in cases
+        for n in case.graph.nodes
+        if n.name == "y" and not isinstance(n.args[-1], Ref)
+    }
+    assert len(numbers) > 5 and min(numbers) > 0
+
+
 @pytest.mark.parametrize(("dtype", "refused"), [("bool", True), ("float32", False)])
 def test_an_empty_tensor_of_booleans_gets_no_further_reader(dtype, refused):
     x = np.zeros(0, dtype)

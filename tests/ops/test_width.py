@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from graphrift.emit.onnx_opsets import with_attributes
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.generators.builder import Builder, Target
 from graphrift.ir.types import Invalid
@@ -73,6 +74,13 @@ def test_an_old_opset_has_attributes_for_inputs(workers, opset, weights):
     assert (len(model.graph.input), len(model.graph.initializer)) == (1, weights)
     assert np.allclose(case.expected()[0][0], [[0.0321, 0.2369]] * 2, atol=1e-4)
     assert agrees(workers, case)
+
+
+def test_an_old_clip_has_no_crossed_bounds():
+    bounds = {"low": F(64), "high": F(3)}
+    assert with_attributes("Clip", 11, ["x", *bounds], bounds) == (["x", *bounds], {})
+    with pytest.raises(Invalid, match="crossed bounds"):
+        with_attributes("Clip", 9, ["x", *bounds], bounds)
 
 
 @pytest.mark.parametrize(("style", "ir_version"), [({"ir_3": True}, 3), ({"constants": "inputs"}, 6)])

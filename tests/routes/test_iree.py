@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import numpy as np
 import pytest
 
 from graphrift.oracles.judge import judge
@@ -32,6 +33,15 @@ def test_jax_keeps_its_dtypes_and_unused_inputs_under_every_option(workers, buil
 def test_the_compiler_knows_every_switch(workers, built):
     trial = built("jax-iree", lambda g: g.neg(g.input("float32", (2,))), **{OFF: list(iree.SWITCHES)})
     assert judge(workers, trial).outcome == "passed"
+
+
+@pytest.mark.parametrize(("threshold", "outcome"), [(-1.0, "passed"), (1.0, "unsupported")])
+def test_values_that_a_lowering_says_it_does_not_cover_are_refused(workers, built, threshold, outcome):
+    def build(g):
+        boxes, scores = g.fed(np.float32([[0, 0, 1, 1], [2, 2, 3, 3]])), g.fed(np.float32([2, 0.5]))
+        return g.nms(boxes, scores, max_output=2, iou_threshold=0.5, score_threshold=threshold)
+
+    assert judge(workers, built("onnx-iree", build)).outcome == outcome
 
 
 def test_an_operator_without_a_lowering_is_refused(workers, built):
