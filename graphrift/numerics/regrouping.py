@@ -33,13 +33,14 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
     if not (highs or steep) and all(value.peak <= format_.ordinary for value in floats):
         return _of_ordinary_factors(op, operands, format_) if "compounds" in traits else None
 
-    def factor(value: Value) -> Any:
+    def factor(place: int, value: Value) -> Any:
         size = np.abs(value.data.astype(np.float64))
-        if value is divisor:
+        divides = value is divisor and place == len(operands) - 1  # It may be the dividend too.
+        if divides:
             size = np.fmax(1 / size, size if value.high is not None else 0)
         elif "sum" in traits:
             size = np.where(np.isinf(size), 1, size)  # An infinity is the same in any order of a sum.
-        if value.is_mask and value is not divisor:
+        if value.is_mask and not divides:
             # Attention's times one huge number stays as it is. Elsewhere a zero may be applied last.
             is_attention = all(other is value or other.data.size == 1 for other in floats)
             return size if is_attention else np.fmax(size, 1)
@@ -50,12 +51,14 @@ def bound(op: Operator, operands: Sequence[Value], result: Value, format_: Forma
 
     if "elementwise" in traits:
         try:
-            high = reduce(np.multiply if "product" in traits else np.add, map(factor, floats))
+            factors = (factor(place, value) for place, value in enumerate(operands) if value.float_type)
+            high = reduce(np.multiply if "product" in traits else np.add, factors)
             high = np.broadcast_to(high, result.data.shape)
         except ValueError:
             high = np.inf
     else:
-        high = tried_on(op, [factor(v) if v.float_type else v.data for v in operands], np.abs, np.inf)
+        arrays = [factor(place, v) if v.float_type else v.data for place, v in enumerate(operands)]
+        high = tried_on(op, arrays, np.abs, np.inf)
         if "traced" not in traits:
             high = np.full(np.shape(high), np.max(high))  # A weight that overflows meets the padding too.
         high = high * (op.terms if "averages" in traits else 1)

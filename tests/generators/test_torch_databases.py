@@ -245,6 +245,21 @@ def test_no_pool_has_an_empty_window(window, refused):
     assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros((1, 4, 4))})) == refused
 
 
+@pytest.mark.parametrize(("args", "kwargs"), [((0, -1, True), {}), ((), {"interpolation_mode": 3})])
+def test_an_enumeration_keeps_to_its_members(workers, args, kwargs):
+    def sampler(*args, **kwargs):
+        return Graph(
+            "torch",
+            {"x": ()},
+            [Node("y", "torch.grid_sampler_2d", (Ref("x"), Ref("x"), *args), kwargs)],
+            ["y"],
+        )
+
+    validity.require_known_modes(sampler(2, 0, True), samples.catalogue(workers).modes)
+    with pytest.raises(Invalid, match="no such mode"):
+        validity.require_known_modes(sampler(*args, **kwargs), samples.catalogue(workers).modes)
+
+
 def test_no_result_is_written_to_a_number():
     node = Node("y", "torch.div", (Ref("x"), Ref("x")), {"out": 2.0})
     with pytest.raises(Invalid, match="to a number"):

@@ -234,6 +234,11 @@ def test_a_compiler_may_cancel_an_underflow_as_it_may_an_overflow(extreme):
     assert not accepts(hard(op("exp"), [extreme]), [1e-3])
 
 
+def test_a_quotient_of_one_value_by_itself_may_be_regrouped_like_any_other():
+    case = hard(lambda g, x: g.div(x, g.div(x, x)), [1e20, 3])
+    assert accepts(case, [INF, 3]) and not accepts(case, [1e20, INF])
+
+
 def test_a_wrong_type_counts_where_no_value_is_determined(workers, planted):
     g = Builder(SeededChoices(0), Target("onnx"), symbolic=False, style={})
     x = g.input("float32", (2,))

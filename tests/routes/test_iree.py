@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import numpy as np
 import pytest
 
 from graphrift.oracles.judge import judge

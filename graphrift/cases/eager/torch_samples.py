@@ -60,7 +60,15 @@ def catalogue() -> list[Array]:
         for name, entry in _entries().items()
     }
     keywords = {name: dict(_keywords(name)) for name in sorted(torch_calls.NAMES)}
-    return to_row({"entries": entries, "keywords": keywords, "dtypes": torch_engine.DTYPES})
+    modes = {name: found for name in sorted(torch_calls.NAMES) if (found := dict(_modes(name)))}
+    return to_row({"entries": entries, "keywords": keywords, "dtypes": torch_engine.DTYPES, "modes": modes})
+
+
+def _modes(name: str) -> Iterator[tuple[str, int]]:
+    for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}"):
+        for place, argument in enumerate(schema.arguments):
+            if str(argument.real_type) == "int" and argument.name.endswith(("mode", "reduction")):
+                yield argument.name, place
 
 
 def _keywords(name: str) -> Iterator[tuple[str, str]]:

@@ -42,6 +42,8 @@ class Catalogue(NamedTuple):
     """Those that a graph can be fed."""
     elementwise: frozenset[str]
     """The names of the calls for which every element of every operand is a plain number."""
+    modes: Mapping[str, Mapping[str, int]]
+    """For each call, the name and place of the integers that stand for an enumeration."""
 
 
 _CATALOGUES: WeakKeyDictionary[Workers, Catalogue] = WeakKeyDictionary()
@@ -56,7 +58,7 @@ def catalogue(workers: Workers) -> Catalogue:
             raise HarnessError(f"PyTorch's operator databases do not load ({error}): {advice}") from error
         entries = [Entry(name, *facts) for name, facts in sorted(row["entries"].items())]
         names = frozenset(call_name(entry) for entry in entries if entry.family in ("unary", "binary"))
-        _CATALOGUES[workers] = Catalogue(entries, row["keywords"], row["dtypes"], names)
+        _CATALOGUES[workers] = Catalogue(entries, row["keywords"], row["dtypes"], names, row["modes"])
     return _CATALOGUES[workers]
 
 

@@ -1,5 +1,7 @@
 """What eager PyTorch runs only by accident. A compiler owes such a call nothing."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from graphrift.cases.eager import kinds
@@ -43,6 +45,14 @@ def require_defined(graph: Graph) -> None:
     require(all(node.kwargs.get("eps") != 0 for node in graph.nodes), "a constant row would be 0 over 0")
     outs = (node.kwargs.get("out") for node in graph.nodes)
     require(not any(isinstance(out, int | float) for out in outs), "it writes its result to a number")
+
+
+def require_known_modes(graph: Graph, modes: Mapping[str, Mapping[str, int]]) -> None:
+    """ATen's enumerations have three members, and its kernels take any other number for one of them."""
+    for node in graph.nodes:
+        for key, place in modes.get(kinds.own_name(node.op), {}).items():
+            mode = node.args[place] if place < len(node.args) else node.kwargs.get(key)
+            require(not isinstance(mode, int) or mode in range(3), "there is no such mode")
 
 
 def require_checked(graph: Graph, before: Rows, after: Rows) -> None:

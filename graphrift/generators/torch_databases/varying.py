@@ -52,6 +52,7 @@ def varied(
             candidate = pruned(*editor.draft())
             require(_size(candidate.graph) <= most_nodes, "it has too many nodes")
             validity.require_defined(candidate.graph)
+            validity.require_known_modes(candidate.graph, editor.catalogue.modes)
             rows = _values(ask, candidate)
             validity.require_checked(candidate.graph, values, rows)
             if target.scope:
