@@ -273,7 +273,7 @@ def test_a_parameter_of_a_formula_stays_finite_and_a_bound_need_not(target, name
     for seed in range(60):
         case = varying.varied(draft, SeededChoices(seed), target, 1, {arguments.another_number: 1e6})
         numbers += [x for n in case.graph.nodes for x in (*n.args, *n.kwargs.values()) if type(x) is float]
-    assert len(set(numbers)) > 10 and np.isfinite(numbers).all() == finite
+    assert len(set(numbers)) > 10 and (np.abs(numbers) < 3.5e38).all() == finite
 
 
 def test_a_norm_keeps_a_positive_epsilon_wherever_it_stands(target):

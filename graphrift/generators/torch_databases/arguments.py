@@ -1,6 +1,5 @@
 """Other arguments and other spellings of a call than the samples have."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from graphrift.generators.torch_databases.editor import Editor, symbol, variatio
 from graphrift.generators.torch_databases.scalars import scalar
 from graphrift.ir.types import Array, require
 from graphrift.numerics.traits import ERRORLESS
+from graphrift.numerics.values import FORMATS
 
 # Their real numbers decide how much memory they take.
 _SIZING = ("arange", "range", "interpolate", "upsample", "fractional_max_pool")
@@ -64,10 +64,11 @@ def _is_number(e: Editor, node: Node, argument: Argument) -> bool:
 
 
 def _parameter(e: Editor, node: Node) -> bool | int | float:
-    """A NaN or an infinity is fair as an operand, a bound or a fill, but not as a margin or a slope."""
+    """A NaN or an infinity is fair as an operand, a bound or a fill, but not as a margin or a slope. Nor is
+    a number that becomes infinite in float32."""
     number, traits = scalar(e, _first_array(e, node)), kinds.traits(node)
     is_data = traits & {*ERRORLESS, "quotient"} or as_operator(node)
-    require(is_data or math.isfinite(number), "no formula is meant for such a parameter")
+    require(is_data or abs(number) <= FORMATS["float32"].largest, "no formula is meant for such a parameter")
     is_norm = "normalizes" in traits and "norm" in kinds.name_of(node.op)
     require(number > 0 or not is_norm, "without an epsilon, a constant row would be 0 over 0")
     return number
