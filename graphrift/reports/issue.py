@@ -101,7 +101,9 @@ def _title(finding: Finding, tracker: Tracker) -> str:
         finding.error or finding.symptom == "crash" or finding.case_kind == "script"
     ):
         return title
-    return f"{title}: {code(gist(scrub(finding.words), 90))}"
+    # What a process printed before its signal follows on further lines.
+    words = finding.words.partition("\n")[0] if finding.words.startswith("killed by") else finding.words
+    return f"{title}: {code(gist(scrub(words), 90))}"
 
 
 def claim(finding: Finding) -> str:

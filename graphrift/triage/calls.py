@@ -78,6 +78,9 @@ def _python_name(operation: Operation, values: Mapping[str, ast.expr], of_the_gr
         spelling += [values[name] for name in sorted(read & values.keys()) if values[name] not in spelling]
     names = [name for value in spelling for name in _names(value, operation)]
     best = max(names, key=lambda name: _likeness(name, operation.op), default=operation.op)
+    unlike = {name for name in names if _likeness(name, operation.op) == 0}
+    if best in unlike and len(unlike) > 1 and len(spelling) > 1 and operation.op not in best:
+        return f"{operation.op} (written out)"
     # A call around it that the operator's name has too is no glue, as the log in a reduce_log_sum.
     missing = set(operation.op.split("_")) - set(re.split(r"[._]", best)) - _GLUE
     around = (name for name in names[: names.index(best) if names else 0] if name.split(".")[-1] in missing)

@@ -12,8 +12,8 @@ from graphrift.routes.tracker import Tracker
 OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 ORDER = (
-    "dtype", "values", "negative", "index", "empty", "scalar", "symbolic", "calls", OPTION, "second use",
-    "attribute", "size", "constant", "opset", "listed",
+    "dtype", "values", "zero", "negative", "index", "empty", "scalar", "symbolic", "calls", OPTION,
+    "second use", "attribute", "size", "constant", "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")

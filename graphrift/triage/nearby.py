@@ -14,7 +14,7 @@ from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.ir.graph import DEFAULT_OPSET
-from graphrift.ir.types import INDICES, Array, dtype_of
+from graphrift.ir.types import INDICES, Array, dtype_of, is_float
 from graphrift.oracles.compare import SAMPLES
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
@@ -169,10 +169,13 @@ class _Study:
         unusual = " and ".join(sorted(set(map(dtype_of, first)) - {"float32"}))
         if words := self.trigger.get("dtype", unusual and f"for {unusual}"):
             self.vary("dtype", words, tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
+        if any(node.inner for node in whole.nodes) and not any(each.startswith("in ") for each in self.right):
+            self.trigger.pop("dtype", None)  # A body has types of its own, so the reducer could try no other.
         confirm("values", values.ordinary_values, "for ordinary values")
         if "values" in self.trigger and not any(masks(x) for feed in whole.feeds for x in feed.values()):
             self.trigger["values"] += " in a constant"
-        confirm("empty", tensors.no_empty_axes, "when no tensor is empty")
+        is_given = any(not arrays[0].size for arrays in whole.leaves.values())
+        confirm("empty", tensors.no_empty_axes if is_given else _larger, "when no tensor is empty")
         confirm("symbolic", tensors.one_static_feed, "with static sizes")
         if len(whole.feeds) > 1 and "symbolic" not in self.trigger:
             last = self.verdict.mismatch.feed if self.verdict.mismatch else -1
@@ -197,6 +200,8 @@ class _Study:
                 self.trigger["opset"] = "in a model of IR version 3"
             elif self.trial.case.graph.style.get("constants") == "inputs":
                 self.trigger["listed"] = "when initializers are listed as inputs"
+            if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
+                self.trigger["attribute list"] = "with an empty list as an operand"
 
     def operands(self, whole: Cut, is_short: bool) -> None:
         first = {name for node in whole.nodes for name in node.reads[:1]}
@@ -208,6 +213,7 @@ class _Study:
             if dtype_of(array) in INDICES and name not in first and array.dtype not in data_types
         }
         data = leaves.keys() - indices
+        of_values = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
         for key, names, words, right in (
             ("negative", data, "with negative values", "without negative values"),
             ("index", indices, "with a negative index or axis", "when no index or axis is negative"),
@@ -215,11 +221,13 @@ class _Study:
             negative = [
                 name for name in names if leaves[name].dtype.kind in "if" and (leaves[name] < 0).any()
             ]
-            of_values = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
             if negative and (key == "index" or of_values):
                 self.cut(key, words, whole.mapped(_positive, negative), right)
             if key == "negative" and key in self.trigger:  # Or two elements that are swapped became equal.
                 self.cut(key, words, whole.mapped(_positive_and_apart, negative), right)
+        zeros = [name for name in data if is_float(leaves[name].dtype) and not leaves[name].all()]
+        if zeros and of_values:
+            self.cut("zero", "for zeros", whole.mapped(_without_zeros, zeros), "without zeros")
         if scalars := [name for name in data & first if leaves[name].ndim == 0]:
             vectors = whole.mapped(lambda _, array: array.reshape(1), scalars)
             self.cut("scalar", "on a scalar", vectors, "on a tensor of rank 1")
@@ -258,7 +266,22 @@ class _Study:
             is_theirs = re.search(rf"\b{name}(?:: \w+)? ?=", self.trial.program.source)
             words = f"with {setting if is_theirs else setting.replace('=', ' ', 1)}"
             right = f"with the default {name}" if is_theirs else f"with the usual {name}"
+            if is_theirs and not self.trigger:  # If the default does not fit, this is all that is unusual.
+                self.trigger[f"attribute {name}"] = words
             self.cut(f"attribute {name}", words, whole.changed(node, omitted=[name]), right)
+
+
+def _larger(search: Search) -> None:
+    """A result may be empty only because the reducer has made its operands small."""
+
+    def grown(_: str, array: Array) -> Array:
+        return np.resize(array, [max(size, 3) for size in array.shape]) if is_float(array.dtype) else array
+
+    attempt(search, [search.case.whole.mapped(grown)], None)
+
+
+def _without_zeros(_: str, array: Array) -> Array:
+    return np.where(array == 0, np.array(0.75, array.dtype), array)
 
 
 def _positive(_: str, array: Array) -> Array:

@@ -2,11 +2,14 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.onnx_model import OnnxCase
+from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
 from graphrift.reports.derived import diagnosis_of
 from graphrift.reports.issue import issue_draft
@@ -22,6 +25,8 @@ KNOWN = Path(__file__).parents[2] / "suites/known"
 def studied(workers, name, **options):
     diagnosis = diagnosis_of(read_finding(KNOWN / name), KNOWN / name)
     trial = diagnosis.trial.with_options(**options)
+    if isinstance(trial.case, EagerCase):
+        trial = replace(trial, case=replace(trial.case, ask=partial(ask, workers)))
     if (verdict := judge(workers, trial)).outcome != "failed":
         pytest.skip("the installed version has fixed this bug")
     diagnosis = with_nearby(workers, BUILT_IN, replace(diagnosis, trial=trial, verdict=verdict), 600)
@@ -39,6 +44,29 @@ def test_the_title_has_what_matters_and_no_option_that_does_not(workers):
 
 def test_a_sign_that_matters_is_found(workers):
     assert "with negative values" in studied(workers, "onnxslim-c5633f0c").title
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        (
+            "pytorch-c457195a",
+            "torch.combinations fails with fullgraph=True",
+        ),  # Its result is empty by chance.
+        ("iree-d19b6b50", "LpNormalization is wrong for zeros"),
+        ("onnxslim-a96e8907", "after shape_infer with an empty list as an operand"),
+        ("onnxsim-077082df", "gives an invalid model after eliminate_loop_with_const_trip_count"),
+    ],
+)
+def test_the_title_says_what_triggers_it_and_no_more(workers, name, ending):
+    assert studied(workers, name).title.endswith(ending)
+
+
+def test_a_title_has_the_signal_and_not_what_was_printed_before():
+    finding = read_finding(KNOWN / "iree-0b6e17bf")
+    assert "\n" in finding.words and issue_draft(finding, "pass\n").splitlines()[0].endswith(
+        "`killed by SIGSEGV`"
+    )
 
 
 def test_an_opt_in_pass_makes_it_low(workers):

@@ -128,3 +128,8 @@ def test_a_wrong_promotion_is_one_bug_in_every_mixture_and_a_wrong_value_is_not(
 def test_an_operator_of_two_calls_is_named_by_both():
     case = hard(op("reduce_log_sum", axes=(0,)), [1, 2], dialect="tf")
     assert calls_of(case) == ["tf.math.log(tf.reduce_sum)"]
+
+
+def test_an_operator_that_is_written_out_is_not_named_by_one_of_its_steps():
+    case = hard(op("attention"), *[[[[1, 2]]]] * 3, dialect="tf")
+    assert calls_of(case) == ["attention (written out)"]
