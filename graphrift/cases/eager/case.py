@@ -62,6 +62,8 @@ class EagerCase:
             raise Invalid("there is nothing to evaluate")
         rows = self.ask(graph, feeds, "outputs")
         require(not any(row["/written"] for row in rows), "it writes to a constant")
+        results = (rows[0][name] for name in graph.outputs)
+        require(all(x is None or isinstance(x, np.ndarray) for x in results), "it returns a Python number")
         return EagerCase(graph, feeds, rows, self.ask)
 
     def decomposed(self) -> "EagerCase":

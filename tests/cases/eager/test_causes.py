@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from graphrift.cases.eager import kinds
+from graphrift.ir.types import Invalid
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.search import Search
@@ -84,6 +86,12 @@ def test_a_reduction_keeps_the_gates_of_a_recurrent_layer_whole(torch_case):
     search = Search(case, lambda other: ops(other) == ops(case) and other.feeds[0]["h"].shape == (1, 2))
     search.run()
     assert search.case.feeds[0]["w"].shape[0] == 6
+
+
+def test_no_reduction_returns_a_size_in_the_place_of_a_tensor(torch_case):
+    case = torch_case("n = x.size(-1); y = x / n; return y", x=np.float32([4, 9]))
+    with pytest.raises(Invalid, match="Python number"):
+        case.rebuilt(replace(case.whole, outputs=["n"]).pruned())
 
 
 def test_a_composite_that_the_first_release_stored_is_still_known(workers, tmp_path):
