@@ -18,6 +18,7 @@ FEW_NODES = 8
 NEIGHBOURS = 3
 """More nodes than these are a pattern, in which each operator counts."""
 _PLAINEST = ("relu", "neg")
+_PARTS = {"log_softmax": "softmax"}
 DEEP = 100
 """Nodes from which a candidate costs by its size, and not by its compile."""
 
@@ -146,12 +147,14 @@ def _drop_one(search: Search, node: Node) -> None:
 
 def usual_operators(search: Search) -> None:
     """A bug that a whole family of operators shows gets one skeleton. One that needs a hard value is the
-    kernel's own, and another kernel that fails on that value has another bug."""
-    whole = search.case.whole
-    for node in () if hard_values(search.case) else _operations(whole):
-        if node.effect or (record := REGISTRY.get(node.op)) is None:
+    kernel's own, and another kernel that fails on that value has another bug, unless it is a part of this."""
+    whole, is_hard = search.case.whole, bool(hard_values(search.case))
+    for node in _operations(whole):
+        if node.effect or (record := REGISTRY.get(node.op)) is None or (is_hard and node.op not in _PARTS):
             continue
-        if record.family in ("unary", "activation"):
+        if node.op in _PARTS:
+            usual, operands = [_PARTS[node.op]], slice(None)
+        elif record.family in ("unary", "activation"):
             # The last two magnify a small error, which a node in the middle need not do.
             usual, operands = [*_PLAINEST, *["exp", "log"] * (node.results[0] in whole.outputs)], slice(1)
         elif record.broadcasts:

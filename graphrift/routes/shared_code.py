@@ -1,7 +1,7 @@
 """Where one piece of a project's code answers under several names, so that its bug is one finding."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # A pass or an option, as a regular expression, and the name of the code that it runs. Empty for an option
 # that only chooses the way there.
@@ -22,6 +22,17 @@ _ERRORS = (
     # One function of TVM's PyTorch frontend converts all unary operators.
     r"\[in _unary_op\](?= relax\.\w+ requires the input tensor to have T dtype)",
 )
+
+_SUMS = frozenset(f"reduce_{how}" for how in ("sum", "mean", "prod", "l1", "sum_square"))
+_CACHES = frozenset({"config.fx_graph_cache"})
+
+
+def shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -> tuple[str, ...]:
+    """Reductions of integers share their accumulator, and a cache is the same for all operators."""
+    if blame and _CACHES.issuperset(blame):
+        return ()
+    is_long = any(need == "value=int-limit" or need.startswith("through ") for need in needs)
+    return ("reduce_sum",) if is_long and len(ops) == 1 and ops[0] in _SUMS else tuple(ops)
 
 
 def shared_names(system: str, names: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """What a further hit of a bug without blame or message costs, and what it must not mask."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,15 +9,20 @@ import pytest
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge
-from graphrift.oracles.verdict import Trial
+from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes import BUILT_IN, ort
 from graphrift.routes.route import Baseline, Stage
 from graphrift.triage.accept import accept
+from graphrift.triage.blame import Blame
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
+from graphrift.triage.replay import stored_trial
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store
 from tests.oracles.hard import hard
+
+KNOWN = Path(__file__).parents[2] / "suites/known"
 
 
 def graph(*ops):
@@ -230,3 +236,13 @@ results[0][0] = {for_integers} if y.dtype.kind == "i" else y.astype("float32").a
     ]
     one, other = (Investigator(workers, planted).investigate(t, judge(workers, t), ()) for t in trials)
     assert one.signature.same_bug(other.signature) == same
+
+
+@pytest.mark.parametrize(("options", "same"), [({"freezing": True}, True), ({}, False)])
+def test_errors_that_need_an_option_and_shared_inputs_are_one_bug(options, same):
+    trial = replace(stored_trial(BUILT_IN, KNOWN / "pytorch-163d7fa8"), options=options)
+    verdicts = (
+        Verdict("failed", words, "crash", "run", "pytorch", cause=words) for words in ("no index", "no rank")
+    )
+    one, other = (Diagnosis(trial, verdict, Blame((), ""), True, 1, 1, 0).signature for verdict in verdicts)
+    assert one.same_bug(other) == same

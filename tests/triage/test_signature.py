@@ -73,6 +73,17 @@ COMPILED = replace(
         (RMS, replace(RMS, ops=(*RMS.ops, "sub")), False),
         (wrong(("fold",), "add", "mul"), wrong(("fold",), "add", "div"), False),
         (MATMUL, wrong((MATMUL.system,), "matmul"), True),
+        (
+            wrong((), "reduce_l1").needing("value=int-limit"),
+            wrong((), "reduce_sum").needing("value=int-limit"),
+            True,
+        ),
+        (
+            wrong((), "reduce_l1").needing("value=large"),
+            wrong((), "reduce_sum").needing("value=large"),
+            False,
+        ),
+        (wrong(("config.fx_graph_cache",), "clip"), wrong(("config.fx_graph_cache",), "add"), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

@@ -1,18 +1,21 @@
-"""Wrong values that a narrower float explains. That is one bug for all the wide types that lose by it."""
+"""Signatures that name a cause which the reduced case shows, in the place of what follows from it."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.generated import GraphCase
+from graphrift.emit.rewrites import PYTHON
 from graphrift.ir.types import NUMPY
 from graphrift.oracles.compare import Mismatch
+from graphrift.oracles.verdict import Trial
 from graphrift.reduction.hard_values import VALUE
+from graphrift.routes.route import OFF
 from graphrift.triage.signature import Signature
 
 ROUNDINGS = 4
 _NARROWER = {"float64": ["float32"], "int32": ["float32"], "int64": ["float32", "float64"]}
-_SUMS = frozenset(f"reduce_{how}" for how in ("sum", "mean", "prod", "l1", "sum_square"))
-"""They share their accumulator."""
 
 
 @np.errstate(all="ignore")
@@ -34,5 +37,15 @@ def in_any_wide_type(signature: Signature, mismatch: Mismatch | None) -> tuple[S
     if len(signature.ops) > 1 or not (narrow := narrower_float(mismatch)):
         return ()
     rest = (need for need in signature.needs if need not in NUMPY and not need.startswith(VALUE))
-    ops = ("reduce_sum",) if _SUMS.issuperset(signature.ops) else signature.ops
-    return (replace(signature, ops=ops, needs=tuple(sorted((*rest, f"through {narrow}")))),)
+    return (replace(signature, needs=tuple(sorted((*rest, f"through {narrow}")))),)
+
+
+def by_its_arguments(signature: Signature, trial: Trial) -> tuple[Signature, ...]:
+    """An error that needs both an option and inputs that share memory lies in how that option passes the
+    arguments. Its message is that of whichever operator gets a wrong one."""
+    case = trial.case
+    options = [f"{name}={value}" for name, value in trial.options.items() if name not in (OFF, PYTHON)]
+    shares = isinstance(case, GraphCase | EagerCase) and any(node.outside for node in case.graph.nodes)
+    if not (signature.error and options and shares):
+        return ()
+    return (replace(signature, error="inputs share memory", needs=tuple(sorted(options))),)
