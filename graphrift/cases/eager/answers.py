@@ -46,10 +46,10 @@ def answer(
 
         return [graph_row(*torch_recording.decomposed(whole, feed)) for feed in feeds]
     for feed in feeds:
-        machine = whole
-        if gradients.trains(graph) and question.startswith(("safe", "spread")):
+        machine, samples = whole, question.startswith(("safe", "spread"))
+        if gradients.trains(graph) and samples:
             machine = Machine(engine, _backward_written_out(whole, feed), folder)
-        run = machine.run(feed, record=question == "values", guard=question == "guarded")
+        run = machine.run(feed, record=question == "values", guard=question == "guarded", nans=samples)
         values = run.recorded
         if question == "safe" and can_trap(machine.graph, run):
             Sample(machine, run, LENIENT, Noise(0), guarded=True).values(feed)

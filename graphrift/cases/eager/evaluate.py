@@ -70,8 +70,8 @@ class Machine:
         args, values = self._function(node, text)(*operands)
         return args, dict(zip(node.kwargs, values))
 
-    def run(self, feed: Feed, *, record: bool = False, guard: bool = False) -> Run:
-        """With `guard`, each result's size is checked before it is computed."""
+    def run(self, feed: Feed, *, record: bool = False, guard: bool = False, nans: bool = False) -> Run:
+        """With `guard`, each result's size is checked before it is computed. `nans` are noted on request."""
         engine = self.engine
         run = Run({name: engine.tensor(array) for name, array in {**self.graph.constants, **feed}.items()})
         for name in run.final:
@@ -91,18 +91,22 @@ class Machine:
             if before != state or any(map(kinds.is_random, (node.op, *self.graph.inner_ops(node)))):
                 run.random.add(node.name)
             self._note(run, node.name, record)
+            if nans:
+                self._note_nans(run, node.name)
         return run
 
     def _note(self, run: Run, name: str, record: bool) -> None:
         engine, value = self.engine, run.final[name]
         run.dtypes[name] = [engine.dtype(x) if engine.is_tensor(x) else "" for x in leaves(value)]
         run.work += NODE_WORK + sum(prod(x.shape) for x in leaves(value) if engine.is_tensor(x))
-        for place, (leaf, dtype) in enumerate(zip(leaves(value), run.dtypes[name])):
-            with suppress(TypeError, RuntimeError):  # NumPy has no such layout.
-                if dtype in FORMATS and (nans := np.isnan(engine.array(leaf))).any():
-                    run.nans[name, place] = nans
         if record:
             run.recorded[name] = self.portable(value)
+
+    def _note_nans(self, run: Run, name: str) -> None:
+        for place, (leaf, dtype) in enumerate(zip(leaves(run.final[name]), run.dtypes[name])):
+            with suppress(TypeError, RuntimeError):  # NumPy has no such layout.
+                if dtype in FORMATS and (nans := np.isnan(self.engine.array(leaf))).any():
+                    run.nans[name, place] = nans
 
     def portable(self, value: Any) -> Any:
         """An array, a number or a list of sizes. None for anything else."""
