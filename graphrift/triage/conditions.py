@@ -12,8 +12,9 @@ from graphrift.routes.tracker import Tracker
 OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 ORDER = (
-    "dtype", "values", "zero", "negative", "index", "empty", "scalar", "symbolic", "calls", OPTION,
-    "second use", "attribute", "size", "constant", "opset", "listed",
+    "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
+    "scalar", "rank", "symbolic", "calls", OPTION, "second use", "attribute", "size", "given", "constant",
+    "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")
@@ -103,11 +104,12 @@ def without_option(name: str, value: Any, usual: Any, tracker: Tracker) -> str:
 
 
 def joined(phrases: Sequence[str]) -> str:
-    """Two that start with the same word share it."""
+    """Two that start with the same word share it, but a pass and a model are no pair."""
     text = previous = ""
     for phrase in phrases:
         first, _, rest = phrase.partition(" ")
-        text, previous = f"{text} and {rest}" if first == previous else f"{text} {phrase}", first
+        shares = first == previous and not phrase.startswith("in a model")
+        text, previous = f"{text} and {rest}" if shares else f"{text} {phrase}", first
     return text.strip()
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.ir.graph import DEFAULT_OPSET
-from graphrift.ir.types import INDICES, Array, dtype_of, is_float
+from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.oracles.compare import SAMPLES
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
@@ -25,6 +25,7 @@ from graphrift.reduction.search import Pass, Search, Suspect
 from graphrift.routes.route import OFF, Route
 from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
+from graphrift.triage import variants
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
 from graphrift.triage.fading import fades
@@ -56,7 +57,7 @@ def with_nearby(
         backends, graph = dict(study.backends(routes)), study.optimized()
         study.options()
         if isinstance(diagnosis.trial.case, Dataflow):
-            study.case(diagnosis.trial.case.whole)
+            study.case(diagnosis.trial.case)
     return replace(diagnosis, nearby=Nearby(study.trigger, study.right, backends, graph, study.defaults))
 
 
@@ -115,7 +116,7 @@ class _Study:
     def optimized(self) -> str:
         stages = self.trial.route.stages(self.trial.options)
         for place, stage in reversed(list(enumerate(stages))):
-            if stage.shows and self.verdict.symptom != "hang":
+            if stage.shows and not self.verdict.runs_away:
                 reply = run_stages(self.workers, self.trial, (*stages[:place], stage.shows))
                 if not reply.failure and reply.fired:
                     text = scrub("\n".join(reply.fired)).strip()
@@ -155,22 +156,17 @@ class _Study:
             if not fades(self.trial, self.verdict, replace(self.trial, case=case), verdict):
                 self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
 
-    def cut(self, key: str, words: str, cut: Cut, right: str) -> None:
-        self.vary(key, words, lambda search: attempt(search, [cut], None), right)
+    def cut(self, key: str, words: str, ways: Sequence[Cut], right: str) -> None:
+        self.vary(key, words, lambda search: attempt(search, ways, None), right)
 
-    def case(self, whole: Cut) -> None:
+    def case(self, case: Dataflow) -> None:
+        whole = case.whole
+
         def confirm(key: str, change: Pass, right: str) -> None:
             if key in self.trigger:
                 self.vary(key, self.trigger[key], change, right)
 
-        first = [
-            whole.leaves[name][0] for node in whole.nodes for name in node.reads[:1] if name in whole.leaves
-        ]
-        unusual = " and ".join(sorted(set(map(dtype_of, first)) - {"float32"}))
-        if words := self.trigger.get("dtype", unusual and f"for {unusual}"):
-            self.vary("dtype", words, tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
-        if any(node.inner for node in whole.nodes) and not any(each.startswith("in ") for each in self.right):
-            self.trigger.pop("dtype", None)  # A body has types of its own, so the reducer could try no other.
+        self.dtypes(whole)
         confirm("values", values.ordinary_values, "for ordinary values")
         if "values" in self.trigger and not any(masks(x) for feed in whole.feeds for x in feed.values()):
             self.trigger["values"] += " in a constant"
@@ -180,12 +176,12 @@ class _Study:
         if len(whole.feeds) > 1 and "symbolic" not in self.trigger:
             last = self.verdict.mismatch.feed if self.verdict.mismatch else -1
             alone = replace(whole, feeds=[whole.feeds[last]])
-            self.cut("calls", "on a later call", alone, "when that call is the only one")
+            self.cut("calls", "on a later call", [alone], "when that call is the only one")
         if len(whole.outputs) > 1:
             words = self.trigger.get("second use", "beside another output")
             self.vary("second use", words, nodes.fewer_outputs, "with a single output")
         is_short = len(self.trial.case.operations()) <= FEW_NODES
-        self.operands(whole, is_short)
+        self.operands(case, is_short)
         if is_short:
             self.attributes(whole)
         # The reducer has tried the usual opset on a graph of ours, and never on a user's model.
@@ -203,41 +199,22 @@ class _Study:
             if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
                 self.trigger["attribute list"] = "with an empty list as an operand"
 
-    def operands(self, whole: Cut, is_short: bool) -> None:
-        first = {name for node in whole.nodes for name in node.reads[:1]}
-        leaves = {name: arrays[0] for name, arrays in whole.leaves.items()}
-        data_types = {array.dtype for name, array in leaves.items() if name in first}
-        indices = {
-            name
-            for name, array in leaves.items()
-            if dtype_of(array) in INDICES and name not in first and array.dtype not in data_types
-        }
-        data = leaves.keys() - indices
-        of_values = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
-        for key, names, words, right in (
-            ("negative", data, "with negative values", "without negative values"),
-            ("index", indices, "with a negative index or axis", "when no index or axis is negative"),
-        ):
-            negative = [
-                name for name in names if leaves[name].dtype.kind in "if" and (leaves[name] < 0).any()
-            ]
-            if negative and (key == "index" or of_values):
-                self.cut(key, words, whole.mapped(_positive, negative), right)
-            if key == "negative" and key in self.trigger:  # Or two elements that are swapped became equal.
-                self.cut(key, words, whole.mapped(_positive_and_apart, negative), right)
-        zeros = [name for name in data if is_float(leaves[name].dtype) and not leaves[name].all()]
-        if zeros and of_values:
-            self.cut("zero", "for zeros", whole.mapped(_without_zeros, zeros), "without zeros")
-        if scalars := [name for name in data & first if leaves[name].ndim == 0]:
-            vectors = whole.mapped(lambda _, array: array.reshape(1), scalars)
-            self.cut("scalar", "on a scalar", vectors, "on a tensor of rank 1")
-        constants = {name: x for name, x in whole.constants.items() if name in data}
-        if constants:
-            kept = {name: x for name, x in whole.constants.items() if name not in constants}
-            fed = replace(whole, constants=kept, feeds=[{**feed, **constants} for feed in whole.feeds])
-            words = "with a constant operand" if whole.feeds[0] else "on constants"
-            self.cut("constant", words, fed, "with inputs in the place of its constants")
-        size = max((size for name in data for size in leaves[name].shape), default=0)
+    def dtypes(self, whole: Cut) -> None:
+        unusual = set(map(dtype_of, variants.first_operands(whole).values())) - {"float32"}
+        if words := self.trigger.get("dtype", unusual and f"for {' and '.join(sorted(unusual))}"):
+            told = len(self.right)
+            self.vary("dtype", words, tensors.usual_dtypes, lambda case: f"in {_new_dtypes(whole, case)}", 2)
+            # The reducer could try no other type for a body, nor for a shape.
+            is_bound = any(node.inner for node in whole.nodes) or (words == "for int64" and not unusual)
+            if is_bound and len(self.right) == told:
+                self.trigger.pop("dtype", None)
+
+    def operands(self, case: Dataflow, is_short: bool) -> None:
+        is_plain = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
+        by_value = variants.of_values(case.whole) if is_plain else ()
+        for variant in (*by_value, *variants.of_operands(case), *variants.of_results(case)):
+            self.cut(variant.key, variant.words, variant.ways, variant.right)
+        size = max((size for x in variants.data_of(case.whole).values() for size in x.shape), default=0)
         if is_short and size >= LEAST_TELLING_SIZE and "symbolic" not in self.trigger:
             self.vary(
                 "size",
@@ -268,7 +245,7 @@ class _Study:
             right = f"with the default {name}" if is_theirs else f"with the usual {name}"
             if is_theirs and not self.trigger:  # If the default does not fit, this is all that is unusual.
                 self.trigger[f"attribute {name}"] = words
-            self.cut(f"attribute {name}", words, whole.changed(node, omitted=[name]), right)
+            self.cut(f"attribute {name}", words, [whole.changed(node, omitted=[name])], right)
 
 
 def _larger(search: Search) -> None:
@@ -278,18 +255,6 @@ def _larger(search: Search) -> None:
         return np.resize(array, [max(size, 3) for size in array.shape]) if is_float(array.dtype) else array
 
     attempt(search, [search.case.whole.mapped(grown)], None)
-
-
-def _without_zeros(_: str, array: Array) -> Array:
-    return np.where(array == 0, np.array(0.75, array.dtype), array)
-
-
-def _positive(_: str, array: Array) -> Array:
-    return np.asarray(np.abs(array))
-
-
-def _positive_and_apart(_: str, array: Array) -> Array:
-    return np.where(array < 0, np.abs(array) + np.abs(array).max(), array).astype(array.dtype)
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

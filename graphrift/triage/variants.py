@@ -1,0 +1,147 @@
+"""A reduced case with one thing about its operands or results made usual, and the words for that thing."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrift.ir.types import INDICES, Array, dtype_of, is_float
+from graphrift.ops import REGISTRY
+from graphrift.reduction.cut import Cut, Dataflow, Node
+
+SMALL_FLOAT = 0.05
+SMALL_INTEGER = 11
+"""Its square fits in every integer type."""
+
+
+class Variant(NamedTuple):
+    key: str
+    words: str
+    """The condition that the case meets."""
+    right: str
+    """What holds in the variant."""
+    ways: Sequence[Cut]
+    """The first that builds is judged."""
+
+
+def first_operands(whole: Cut) -> dict[str, Array]:
+    first = {name for node in whole.nodes for name in node.reads[:1]}
+    return {name: arrays[0] for name, arrays in whole.leaves.items() if name in first}
+
+
+def data_of(whole: Cut) -> dict[str, Array]:
+    """The inputs and constants that are no index, axis or shape."""
+    data_types = {array.dtype for array in first_operands(whole).values()}
+    leaves = {name: arrays[0] for name, arrays in whole.leaves.items()}
+    return {name: x for name, x in leaves.items() if dtype_of(x) not in INDICES or x.dtype in data_types}
+
+
+def of_values(whole: Cut) -> Iterator[Variant]:
+    """For a wrong result that needs no hard value. A later variant with the same key has the last word."""
+    data = data_of(whole)
+    if negative := [name for name, x in data.items() if _has_negatives(x)]:
+        # The second is for two swapped elements, which the first may have made equal.
+        for change in (_positive, _positive_and_apart):
+            ways = [whole.mapped(change, negative)]
+            yield Variant("negative", "with negative values", "without negative values", ways)
+    if zeros := [name for name, x in data.items() if is_float(x.dtype) and not x.all()]:
+        yield Variant("zero", "for zeros", "without zeros", [whole.mapped(_without_zeros, zeros)])
+    sizes = {name: float(np.abs(x).max(initial=0)) for name, x in data.items() if is_float(x.dtype)}
+    if small := {name: size for name, size in sizes.items() if 0 < size < SMALL_FLOAT}:
+        scaled = whole.mapped(lambda name, x: np.asarray(x / small[name]), small)
+        yield Variant(
+            "small", f"for values as small as {min(small.values()):.1g}", "for values near 1", [scaled]
+        )
+    # Ordinary values overflow only the narrowest types.
+    integers = {name: int(x.max(initial=0)) for name, x in data.items() if dtype_of(x) in ("int8", "uint8")}
+    if (greatest := max(integers.values(), default=0)) > SMALL_INTEGER:
+        clipped = whole.mapped(lambda _, x: np.asarray(np.minimum(x, SMALL_INTEGER)), integers)
+        yield Variant(
+            "integer", f"with a value of {greatest}", f"for values up to {SMALL_INTEGER}", [clipped]
+        )
+
+
+def of_operands(case: Dataflow) -> Iterator[Variant]:
+    whole = case.whole
+    data = data_of(whole)
+    indices = {name: arrays[0] for name, arrays in whole.leaves.items() if name not in data}
+    if negative := [name for name, x in indices.items() if _has_negatives(x)]:
+        ways = [whole.mapped(change, negative) for change in (_positive, lambda _, x: np.asarray(x.clip(0)))]
+        yield Variant("index", "with a negative index or axis", "when no index or axis is negative", ways)
+    if scalars := [name for name, x in first_operands(whole).items() if x.ndim == 0]:
+        vectors = whole.mapped(lambda _, x: x.reshape(1), scalars)
+        yield Variant("scalar", "on a scalar", "on a tensor of rank 1", [vectors])
+    if ranks := _raising_ranks(case):
+        lower = whole.mapped(lambda name, x: x.reshape(x.shape[x.ndim - ranks[name] :]), ranks)
+        yield Variant("rank", "when broadcasting raises the rank", "when the rank stays", [lower])
+    if constants := whole.constants.keys() & data:
+        words = "with a constant operand" if whole.feeds[0] else "on constants"
+        yield Variant(
+            "constant", words, "with inputs in the place of its constants", [_fed(whole, constants)]
+        )
+    later = {name for node in whole.nodes if not _broadcasts(node) for name in node.reads[1:]}
+    settings = {name for name in later & data.keys() if data[name].ndim == 0}
+    for what, names in (("a shape, axis or index", indices), ("a scalar operand", settings)):
+        if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
+            yield Variant(
+                f"given {what}", f"when {what} is an input", "when that is a constant", [_fixed(whole, fed)]
+            )
+
+
+def of_results(case: Dataflow) -> Iterator[Variant]:
+    whole = case.whole
+    for node in whole.nodes:
+        if len(whole.outputs) == 1 and whole.outputs[0] in node.results[1:]:
+            words = f"for {'its second' if whole.outputs[0] == node.results[1] else 'a later'} output"
+            yield Variant("result", words, "for its first output", [replace(whole, outputs=node.results[:1])])
+    values = (case.recorded(name)[0] for node in whole.nodes for name in node.results)
+    is_given = any(not arrays[0].size for arrays in whole.leaves.values())
+    if not is_given and any(isinstance(x, np.ndarray) and not x.size for x in values):
+        full = whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole))
+        yield Variant("selection", "when nothing is selected", "when something is selected", [full])
+
+
+def _raising_ranks(case: Dataflow) -> dict[str, int]:
+    """The leaves whose leading axes of size 1 add to a computed value's, each with that value's rank."""
+    whole, found = case.whole, dict[str, int]()
+    for node in whole.nodes:
+        if _broadcasts(node):
+            computed = [case.recorded(name)[0] for name in node.reads if name not in whole.leaves]
+            ranks = [x.ndim for x in computed if isinstance(x, np.ndarray)]
+            for name in whole.leaves.keys() & node.reads if ranks else ():
+                shape, rank = whole.leaves[name][0].shape, max(ranks)
+                found |= {name: rank} if set(shape[: max(0, len(shape) - rank)]) == {1} else {}
+    return found
+
+
+def _broadcasts(node: Node) -> bool:
+    return node.op in REGISTRY and REGISTRY[node.op].broadcasts
+
+
+def _fed(whole: Cut, names: Collection[str]) -> Cut:
+    moved = {name: x for name, x in whole.constants.items() if name in names}
+    kept = {name: x for name, x in whole.constants.items() if name not in names}
+    return replace(whole, constants=kept, feeds=[{**feed, **moved} for feed in whole.feeds])
+
+
+def _fixed(whole: Cut, names: Collection[str]) -> Cut:
+    moved = {name: x for name, x in whole.feeds[0].items() if name in names}
+    kept = {name: x for name, x in whole.feeds[0].items() if name not in names}
+    return replace(whole, constants={**whole.constants, **moved}, feeds=[kept])
+
+
+def _has_negatives(array: Array) -> bool:
+    return array.dtype.kind in "if" and bool((array < 0).any())
+
+
+def _without_zeros(_: str, array: Array) -> Array:
+    return np.where(array == 0, np.array(0.75, array.dtype), array)
+
+
+def _positive(_: str, array: Array) -> Array:
+    return np.asarray(np.abs(array))
+
+
+def _positive_and_apart(_: str, array: Array) -> Array:
+    return np.where(array < 0, np.abs(array) + np.abs(array).max(), array).astype(array.dtype)
