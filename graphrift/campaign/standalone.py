@@ -54,8 +54,7 @@ class _Seen(NamedTuple):
 def fails_alone(workers: Workers, diagnosis: Diagnosis, files: Mapping[str, bytes]) -> bool:
     """Forked workers share their memory layout, so a read out of bounds can fail in all of them and in no
     new interpreter. An exception or a hang does not depend on that, and is not worth the imports' time."""
-    failure = diagnosis.verdict.failure
-    if diagnosis.signature.error or (failure and failure.kind in ("hang", "memory")):
+    if diagnosis.signature.error or diagnosis.verdict.runs_away:
         return True
     task = Task(Program((), "", "None", files), (_RUN,), ())
     timeout = START_SECONDS + 2 * diagnosis.trial.route.timeout

@@ -9,9 +9,10 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.cases.graph_edits import GraphEditor
 from graphrift.ir.graph import Graph, Node
-from graphrift.ir.types import TensorType, dtype_of, require, type_of
+from graphrift.ir.types import NUMPY, TensorType, dtype_of, require, type_of
 from graphrift.ops import REGISTRY, Alias
 from graphrift.reduction import cut as cuts
+from graphrift.reduction.nodes import USUAL_WRITES, plainer
 from graphrift.reduction.search import all_then_each
 
 Ideas: TypeAlias = Iterator[tuple[Hashable, GraphEditor]]
@@ -149,6 +150,19 @@ def usual_style(fresh: Callable[[], GraphEditor]) -> Ideas:
             for node in plain.nodes
         ]
         yield ("style", *some), plain
+
+
+def usual_writes(fresh: Callable[[], GraphEditor]) -> Ideas:
+    """A `fill_` for a write that only has to happen, or else an `add_` if it has to read its target too."""
+    nodes = fresh().nodes
+    for node in nodes if len(nodes) > 1 else ():
+        for op in plainer(node.op, USUAL_WRITES) if REGISTRY[node.op].alias is Alias.WRITES else ():
+            editor, target = fresh(), node.inputs[0] or ""
+            editor.set_constant(one := editor.fresh_name("c"), np.ones((), NUMPY[editor.types[target].dtype]))
+            yield (
+                ("write", node.outputs, op),
+                editor.change(node, op=op, inputs=(target, one), attrs={}, spelling=0),
+            )
 
 
 def without_bfloat16(editor: GraphEditor) -> Ideas:

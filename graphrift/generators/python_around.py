@@ -66,8 +66,8 @@ def with_python(
     wanted += ["aliases"] * draw.chance(ALIASES_SHARE)
     values = [assigned(node)[0] for node in script.nodes] or [""]
     items: list[str] = []
-    source, unchecked = script.text(), _unchecked_changes(case)
-    for kind in (kind for kind in wanted if kind and kind not in unchecked):
+    source = script.text()
+    for kind in (kind for kind in wanted if kind and not _goes_unchecked(kind, case)):
         item = f"{kind}:{draw.choice(values)}:{draw.integer(0, 9999)}"
         if (text := rewritten(program, case.feeds, [*items, item]).source) != source:
             items, source = [*items, item], text
@@ -77,9 +77,9 @@ def with_python(
     return kept | {PYTHON: items} if items else kept
 
 
-def _unchecked_changes(case: Case) -> set[str]:
-    """The earlier calls that eager may run although they are invalid: it checks few arguments beside an
+def _goes_unchecked(kind: str, case: Case) -> bool:
+    """Whether eager may run these earlier calls although they are invalid: it checks few arguments beside an
     empty tensor, and it resizes an `out` that does not fit."""
-    is_empty = any(re.search(r"\b0\b", type_) for type_ in case.value_types().values())
-    has_out = bool(re.search(r"\bout=", case.program().source))
-    return {*["changing-integer"] * is_empty, *["other-sizes"] * has_out}
+    if kind == "changing-integer":
+        return any(re.search(r"\b0\b", type_) for type_ in case.value_types().values())
+    return kind == "other-sizes" and bool(re.search(r"\bout=", case.program().source))

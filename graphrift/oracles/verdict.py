@@ -53,3 +53,8 @@ class Verdict:
     """For a failure that is no regression, which is `inconclusive`: its outcomes in the two environments."""
     unpromised: bool = False
     """Only special values that the project does not answer for are wrong."""
+
+    @property
+    def runs_away(self) -> bool:
+        """It went on until a limit ended it. Whether that of time or of memory comes first is chance."""
+        return self.failure is not None and self.failure.kind in ("hang", "memory")

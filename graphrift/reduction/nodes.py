@@ -18,6 +18,7 @@ FEW_NODES = 8
 NEIGHBOURS = 3
 """More nodes than these are a pattern, in which each operator counts."""
 _PLAINEST = ("relu", "neg")
+USUAL_WRITES = ("fill_", "add_")
 _PARTS = {"log_softmax": "softmax"}
 DEEP = 100
 """Nodes from which a candidate costs by its size, and not by its compile."""
@@ -145,6 +146,11 @@ def _drop_one(search: Search, node: Node) -> None:
                 search.tried.add((how, around))
 
 
+def plainer(op: str, usual: Sequence[str]) -> Sequence[str]:
+    """Those that come before it, so that no two take turns."""
+    return usual[: usual.index(op) if op in usual else None]
+
+
 def usual_operators(search: Search) -> None:
     """A bug that a whole family of operators shows gets one skeleton. One that needs a hard value is the
     kernel's own, and another kernel that fails on that value has another bug, unless it is a part of this."""
@@ -164,7 +170,7 @@ def usual_operators(search: Search) -> None:
             usual, operands = [f"reduce_{how}" for how in ("sum", "max", "mean", "l2", "prod")], slice(None)
         else:
             continue
-        for op in usual[: usual.index(node.op) if node.op in usual else None]:
+        for op in plainer(node.op, usual):
             one = whole.changed(node, usual=op, operands=operands)
             if attempt(search, [one], (node.results, op)):
                 return
@@ -185,6 +191,19 @@ def plain_neighbours(search: Search) -> None:
         for op in _PLAINEST:
             if attempt(search, [whole.changed(node, usual=op, operands=slice(1))], (node.results, op)):
                 return
+        # Among writes it may only have to read its operand first, which fixes the order of the inputs.
+        if any(other.effect for other in nodes) and attempt(
+            search, [_aside(whole, node)], (node.results, "aside")
+        ):
+            return
+
+
+def _aside(whole: Cut, node: Node) -> Cut:
+    """The node gives the only output, and its readers take its operand."""
+    aliases = {node.results[0]: node.reads[0]}
+    plain = whole.changed(node, usual=_PLAINEST[0], operands=slice(1))
+    nodes = [replace(one, reads=[aliases.get(name, name) for name in one.reads]) for one in plain.nodes]
+    return replace(plain, nodes=nodes, outputs=node.results, aliases=aliases)
 
 
 def default_options(search: Search) -> None:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from graphrift.reduction import nodes, tensors, values
 from graphrift.reduction.search import Pass, Passes
 
+# What these leave goes into a finding's key, and they cost nothing where nothing is unusual.
+REVIEWED = (nodes.fewer_outputs, values.ordinary_values, tensors.no_empty_axes, tensors.usual_dtypes)
+
 
 def passes(
     shrinking: Sequence[Pass] = (), deciding: Sequence[Pass] = (), cosmetic: Sequence[Pass] = ()

@@ -56,6 +56,16 @@ class Search:
                 step, idle = (step + 1, idle + 1) if self.case is before else (step, 0)
             self.settled = done + 1 if type(self.case) is kind else 0
 
+    def review(self, passes: Sequence[Pass]) -> None:
+        """Their ideas once more, on the settled case. If one helps now, the whole search starts over."""
+        before = self.case
+        self.tried.clear()
+        for one in passes:
+            one(self)
+        if self.case is not before:
+            self.settled = 0
+            self.run()
+
     def fails(self, candidate: Any) -> bool:
         """If it does, it is the new smallest."""
         if failed := self.judge(candidate):

@@ -98,6 +98,15 @@ class Packing(NamedTuple):
     """A generator that fills every few packs, and then takes its subjects in turn and not by chance."""
 
 
+class Handover(NamedTuple):
+    """A switch that is the whole work of an ONNX route."""
+
+    switch: str
+    route: str
+    stages: Stages
+    """They leave `fired`, whose only item is the model that it gets, in hex, and its feeds as `results`."""
+
+
 class Measured(NamedTuple):
     """A user's file whose lines are measured."""
 
@@ -158,6 +167,8 @@ class Route:
     only if it shows there too, and the repro is that route's."""
     twin: str | None = None
     """A route to the same compiler from another dialect. A failure that shows there too is one finding."""
+    handover: Handover | None = None
+    """A failure that this switch cures, and that its route shows too, is one finding."""
     backward: bool = False
     """Whether it compiles gradients."""
     opsets: tuple[int, ...] = (18,)

@@ -11,6 +11,8 @@ _NAMES = {
         r"(aten\.\w+)\.\w+": r"decomposition/\1",
         r"backend=aot_eager_decomp_partition": "",
     },
+    # Both leave it to the matcher which constants are zero.
+    "onnxscript": {"sub_0_rule": "add_0_rule"},
     # The subclass only passes another operator's name to its base.
     "onnxruntime-transformers": {"FusionSkipSimplifiedLayerNormalization": "FusionSkipLayerNormalization"},
 }
@@ -31,6 +33,10 @@ def shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -
     """Reductions of integers share their accumulator, and a cache is the same for all operators."""
     if blame and _CACHES.issuperset(blame):
         return ()
+    if tuple(blame) == ("add_0_rule",) and "value=tiny" in needs:
+        ops = ["add" if op == "sub" else op for op in ops]
+    if blame:  # A graph pass sees a write as its functional form, whose name captured graphs have for both.
+        ops = sorted({"full_like" if op == "fill_" else op.removesuffix("_") for op in ops})
     is_long = any(need == "value=int-limit" or need.startswith("through ") for need in needs)
     return ("reduce_sum",) if is_long and len(ops) == 1 and ops[0] in _SUMS else tuple(ops)
 

@@ -18,7 +18,7 @@ from graphrift.routes.pytorch import (
     numpy_dtypes,
     warm,
 )
-from graphrift.routes.route import OFF, Options, Route, Stage, option
+from graphrift.routes.route import OFF, Handover, Options, Route, Stage, option
 from graphrift.routes.stages import Feeds, named, stage, switched
 
 if TYPE_CHECKING:
@@ -98,15 +98,19 @@ def _untranslated(program: torch.onnx.ONNXProgram) -> None:
     module = program.exported_program.module()
 
 
+@stage("frontend", "pytorch", bookkeeping=True)
+def _handed(model: onnx.ModelProto, onnx_feeds: Feeds) -> None:
+    fired = [model.SerializeToString().hex()]
+    results = [list(feed.values()) for feed in onnx_feeds]
+
+
+def _converted(options: Options) -> tuple[Stage, ...]:
+    convert = _convert(opset=option(options, OPTIONS, "opset"))
+    return RESET, numpy_dtypes(), EXPORT, ADMITTED, convert, _expressible()
+
+
 def _stages(options: Options) -> tuple[Stage, ...]:
-    converted = (
-        RESET,
-        numpy_dtypes(),
-        EXPORT,
-        ADMITTED,
-        _convert(opset=option(options, OPTIONS, "opset")),
-        _expressible(),
-    )
+    converted = _converted(options)
     if "translation" in options.get(OFF, ()):  # Blame is not offered this, since it names no pass.
         return *converted, _untranslated(), call("module")
     # The exporter never asks whether an ONNX operator takes a dtype: one omission, whatever the operator.
@@ -128,6 +132,9 @@ ROUTES = (
         options=OPTIONS,
         switches=lambda options: named(["onnxruntime", "optimize"]),
         builds_on="export",
+        handover=Handover(
+            "optimize", "onnxscript", lambda options: (*_converted(options), _model(), _handed())
+        ),
         cost=0.8,
         timeout=60,
     ),

@@ -107,7 +107,7 @@ class Investigator:
                 return other
         if case := next(trial.case.without(outcome.ops), None):
             rest = replace(trial, case=case)
-            if (its_verdict := judge(self.workers, rest)).outcome == verdict.outcome:
+            if (its_verdict := judge(self.workers, _impatient(rest, verdict))).outcome == verdict.outcome:
                 other = self._examine(rest, its_verdict, repeats)
                 return other if isinstance(other, Diagnosis) else outcome
         return outcome
@@ -119,7 +119,7 @@ class Investigator:
         if not (trial.route.switches or trial.route.passes):
             return False
         off = trial.with_options(**{OFF: [*trial.options.get(OFF, ()), *self.innocent]})
-        return same_failure(judge(self.workers, off, samples=SAMPLES), verdict)
+        return same_failure(judge(self.workers, _impatient(off, verdict), samples=SAMPLES), verdict)
 
     def _identify(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
         nodes = len(trial.case.operations())
@@ -134,7 +134,9 @@ class Investigator:
         ):
             return repeat
         starts = [(earlier, verdict)]
-        if not (error_of(verdict) or self.innocent) and (narrowed := repeats.narrowed(earlier, verdict)):
+        if not (error_of(verdict) or self.innocent) and (
+            narrowed := repeats.narrowed(_impatient(earlier, verdict), verdict)
+        ):
             # Most likely a repeat, which needs no fresh process.
             reduction = self._reduce(*narrowed, self._deadline(60 * earlier.route.cost), repeats)
             starts.insert(0, (replace(reduction.trial, route=earlier.route), reduction.verdict))
@@ -156,8 +158,11 @@ class Investigator:
         return None
 
     def _recognize(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Signature | None:
-        guilty = partial(blame, self.workers, trial, verdict, self._deadline(30 * trial.route.cost))
-        return repeats.recognize(trial, verdict, cache(guilty))
+        return repeats.recognize(trial, verdict, cache(partial(self._blame, trial, verdict)))
+
+    def _blame(self, trial: Trial, verdict: Verdict, compile_seconds: float = 0) -> Blame:
+        deadline = self._deadline(30 * (compile_seconds or trial.route.cost))
+        return blame(self.workers, _impatient(trial, verdict), verdict, deadline)
 
     def _unless_seen(self, outcome: Signature | Diagnosis, repeats: Repeats) -> Signature | Diagnosis:
         if isinstance(outcome, Signature) or not outcome.reduced:
@@ -179,7 +184,8 @@ class Investigator:
                 and other.reduced
                 and twin.agrees(found.signature, other.signature)
             ):
-                return replace(found, also=(*found.also, other.signature))
+                best, alias = (other, found) if twin.is_steadier else (found, other)
+                return replace(best, also=(*best.also, alias.signature), original_nodes=found.original_nodes)
         return found
 
     def _signature_now(self, trial: Trial, verdict: Verdict) -> Signature | None:
@@ -193,7 +199,7 @@ class Investigator:
         shown: defaultdict[Signature, set[str]] = defaultdict(set)
         reduction = self._reduce(start.trial, start.verdict, deadline, repeats, start.rate, fresh, shown)
         trial, verdict = replace(reduction.trial, route=route), reduction.verdict
-        if verdict.outcome == "failed" and not _hangs(verdict) and trial.case is not start.trial.case:
+        if verdict.outcome == "failed" and not verdict.runs_away and trial.case is not start.trial.case:
             # What was cut away may have hidden it upstream.
             earlier, its_verdict = self._furthest_upstream(trial, verdict)
             if earlier is not trial:
@@ -207,7 +213,7 @@ class Investigator:
         if reduction.finished:  # It may have stopped short for a suspected repeat.
             reduction.run()
             trial, verdict = replace(reduction.trial, route=route), reduction.verdict
-        rate, runs = start.rate, 5 if route.cost < CHEAP and not _hangs(verdict) else 1
+        rate, runs = start.rate, 5 if route.cost < CHEAP and not verdict.runs_away else 1
         if runs > 1 or trial.case is not start.trial.case or trial.options != start.trial.options:
             rate, verdict = self._confirm(trial, verdict, runs)
             # The reduced case needs what earlier ones left in the worker's memory, or more noise excuses it.
@@ -215,7 +221,7 @@ class Investigator:
                 return start if fresh else self._diagnose(start, repeats, compile_seconds, fresh=True)
         guilty = Blame((), "A failure that does not repeat every time cannot be cured with certainty.")
         if rate == 1:
-            guilty = blame(self.workers, trial, verdict, self._deadline(30 * compile_seconds))
+            guilty = self._blame(trial, verdict, compile_seconds)
         symptoms = sorted(shown[_graph_of(trial, verdict)])
         # A route may offer a later project's whole stage as a switch, such as the runtime behind an exporter.
         if len(guilty.passes) == 1 and guilty.passes[0] in {stage.system for stage in route.stages({})}:
@@ -243,10 +249,7 @@ class Investigator:
     ) -> Reduction:
         """`shown` gathers the symptoms of each graph that fails. One bad rewrite gives a wrong shape or an
         invalid model as the sizes fall, and a read out of bounds a signal or a wrong value."""
-        if _hangs(verdict):
-            # Every failing candidate costs a whole time-out. The result is confirmed under the full one.
-            short = max(trial.route.timeout / 8, 10 * trial.route.cost)
-            trial = replace(trial, route=replace(trial.route, timeout=short))
+        trial = _impatient(trial, verdict)
 
         def test(candidate: Trial) -> Verdict:
             result = judge(
@@ -271,7 +274,7 @@ class Investigator:
         for op in sorted({operation.op for operation in operations} - inner) if inner else ():
             if case := next(trial.case.without([op]), None):
                 part = replace(trial, case=case)
-                its = judge(self.workers, part, samples=SAMPLES)
+                its = judge(self.workers, _impatient(part, verdict), samples=SAMPLES)
                 if its.outcome == verdict.outcome and (
                     its.symptom in WRONG_TYPES or self._raise_alike((trial, verdict), (part, its))
                 ):
@@ -280,11 +283,11 @@ class Investigator:
 
     def _raise_alike(self, *both: Failing) -> bool:
         """Whether they fail in one stage, and the same passes are guilty."""
-        if not all(verdict.failure and not _hangs(verdict) for _, verdict in both):
+        if not all(verdict.failure and not verdict.runs_away for _, verdict in both):
             return False
         if len({(verdict.system, verdict.stage) for _, verdict in both}) > 1:
             return False
-        one, other = (blame(self.workers, *each, self._deadline(30 * each[0].route.cost)) for each in both)
+        one, other = (self._blame(*each) for each in both)
         return one.finished and other.finished and one.passes == other.passes
 
     def _furthest_upstream(self, trial: Trial, verdict: Verdict) -> Failing:
@@ -312,7 +315,7 @@ class Investigator:
 
         verdicts = [rerun() for _ in range(runs)]
         if not all(same_failure(other, verdict) for other in verdicts):
-            most = FLAKY_RUNS if trial.route.cost < 1 and not _hangs(verdict) else 3
+            most = FLAKY_RUNS if trial.route.cost < 1 and not verdict.runs_away else 3
             with suppress(Interrupted):
                 while len(verdicts) < most and time.monotonic() < self.deadline:
                     verdicts.append(rerun())
@@ -324,8 +327,11 @@ def _graph_of(trial: Trial, verdict: Verdict) -> Signature:
     return replace(Signature.of(verdict, trial), stage="", symptom="")
 
 
-def _hangs(verdict: Verdict) -> bool:
-    return verdict.symptom == "hang"
+def _impatient(trial: Trial, verdict: Verdict) -> Trial:
+    """For experiments on a runaway, of which each that fails would cost a whole time-out. What they lead to
+    is confirmed under the full one."""
+    short = max(trial.route.timeout / 8, 10 * trial.route.cost)
+    return replace(trial, route=replace(trial.route, timeout=short)) if verdict.runs_away else trial
 
 
 def _baseline_as_route(route: Route) -> Route:

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from graphrift.cases.case import Case
 from graphrift.generators.aiming import scope_of
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.progress import announce
+from graphrift.reduction.cut import Dataflow
+from graphrift.reduction.passes import REVIEWED
 from graphrift.reduction.search import Search, Suspect
 from graphrift.triage.fading import fades
 from graphrift.triage.signature import error_of
@@ -39,6 +42,7 @@ class Reduction:
 
     def __post_init__(self) -> None:
         self._tried = {_key(self.trial)}
+        self._reviewed = self.trial.case
         self._search = Search(self.trial.case, self._case_fails, self._suspect)
         self._started, self._nodes, self._announced = (
             time.monotonic(),
@@ -55,12 +59,21 @@ class Reduction:
             self._drop_options()
             if not enough(self.trial):
                 self._search.run()
+                self._review()
         except _OutOfTime:
             return
         finally:
             if self._announced:
                 announce("")
         self.finished = True
+
+    def _review(self) -> None:
+        """An idea that failed on a larger case may hold on this one. There need be no time for it."""
+        case = self._search.case
+        if case is not self._reviewed and case.reductions().deciding and isinstance(case, Dataflow):
+            with suppress(_OutOfTime):
+                self._search.review(REVIEWED)
+            self._reviewed = self._search.case
 
     def _suspect(self) -> Suspect:
         if (mismatch := self.verdict.mismatch) is None:
@@ -112,7 +125,8 @@ class Reduction:
 def same_failure(a: Verdict, b: Verdict) -> bool:
     def traits(verdict: Verdict) -> tuple[object, ...]:
         kind = verdict.failure.kind if verdict.failure else None
-        return verdict.outcome, verdict.symptom, verdict.stage, verdict.system, kind, error_of(verdict)
+        how = () if verdict.runs_away else (verdict.symptom, kind, error_of(verdict))
+        return verdict.outcome, verdict.stage, verdict.system, how
 
     return traits(a) == traits(b)
 

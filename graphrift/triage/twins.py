@@ -5,9 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from graphrift.cases.generated import GraphCase
-from graphrift.ir.types import Invalid
-from graphrift.oracles.judge import judge
+from graphrift.ir.types import Invalid, is_float
+from graphrift.numerics.traits import traits_of
+from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction.cut import Dataflow, built
 from graphrift.routes.route import Route
@@ -21,18 +24,27 @@ class Twin(NamedTuple):
     verdict: Verdict
     agrees: Callable[[Signature, Signature], bool]
     """Whether the two diagnoses, once this one is made, name one cause."""
+    is_steadier: bool = False
+    """Then it is the example to keep."""
 
 
 def failing_twins(workers: Workers, routes: Mapping[str, Route], found: Diagnosis) -> Iterator[Twin]:
-    def fails(verdict: Verdict) -> bool:
-        return (verdict.outcome, verdict.system) == ("failed", found.verdict.system)
+    def failure_of(trial: Trial | None, system: str = found.verdict.system) -> tuple[Trial, Verdict] | None:
+        if trial is None:
+            return None
+        verdict = judge(workers, trial)
+        return (trial, verdict) if (verdict.outcome, verdict.system) == ("failed", system) else None
 
-    trial = _in_other_dialect(routes, found)
-    if trial and fails(verdict := judge(workers, trial)) and verdict.symptom == found.verdict.symptom:
-        yield Twin(trial, verdict, same_cause)
-    trial = _with_fixed_sizes(found)
-    if trial and fails(verdict := judge(workers, trial)) and error_of(verdict):
-        yield Twin(trial, verdict, lambda mine, theirs: mine.blame == theirs.blame)
+    symptom = found.verdict.symptom
+    if (twin := failure_of(_in_other_dialect(routes, found))) and twin[1].symptom == symptom:
+        yield Twin(*twin, same_cause)
+    if (twin := failure_of(_with_fixed_sizes(found))) and error_of(twin[1]):
+        yield Twin(*twin, lambda mine, theirs: mine.blame == theirs.blame)
+    if (twin := failure_of(_on_scalars(found))) and twin[1].failure and twin[1].failure.kind == "signal":
+        yield Twin(*twin, lambda mine, theirs: mine.ops == theirs.ops, is_steadier=True)
+    trial = _handed_over(workers, routes, found)
+    if trial and (twin := failure_of(trial, trial.route.system)) and twin[1].symptom == symptom:
+        yield Twin(*twin, lambda mine, theirs: bool(theirs.blame))
 
 
 def _in_other_dialect(routes: Mapping[str, Route], found: Diagnosis) -> Trial | None:
@@ -51,6 +63,42 @@ def _with_fixed_sizes(found: Diagnosis) -> Trial | None:
         with suppress(Invalid):
             fixed = replace(case.whole, feeds=[case.whole.feeds[mismatch.feed]], symbols={})
             return replace(found.trial, case=built(case, fixed))
+    return None
+
+
+def _on_scalars(found: Diagnosis) -> Trial | None:
+    """A read past the end of a shape gives what happens to lie there. Past that of an empty one it kills the
+    process, every time, and so can be blamed."""
+    case = found.trial.case
+    reads_shapes = all("shape" in traits_of(op) for op in found.signature.ops)
+    if reads_shapes and found.verdict.symptom != "crash" and isinstance(case, Dataflow):
+        with suppress(Invalid):
+            scalars = case.whole.mapped(
+                lambda _, x: np.array(x.flat[0]) if x.size and is_float(x.dtype) else x
+            )
+            return replace(found.trial, case=built(case, scalars))
+    return None
+
+
+def _handed_over(workers: Workers, routes: Mapping[str, Route], found: Diagnosis) -> Trial | None:
+    """The model that a converter gives to a guilty optimizer, on that optimizer's own route."""
+    handover = found.trial.route.handover
+    if not handover or found.blame.passes != (handover.switch,):
+        return None
+    if (route := routes.get(handover.route)) is None or route.missing():
+        return None
+    reply = run_stages(workers, found.trial, handover.stages(found.trial.options))
+    if reply.failure or not reply.fired:
+        return None
+    import onnx
+
+    from graphrift.cases.onnx_model import OnnxCase
+
+    model = onnx.load_from_string(bytes.fromhex(reply.fired[0]))
+    names = [value.name for value in model.graph.input]
+    with suppress(Invalid):
+        (case := OnnxCase(model, [dict(zip(names, row)) for row in reply.results])).expected()
+        return Trial(route, case)
     return None
 
 

@@ -16,6 +16,7 @@ from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
+from graphrift.reduction.passes import REVIEWED
 from graphrift.reduction.removal import with_only, without_all
 from graphrift.reduction.search import Search
 from graphrift.routes import BUILT_IN
@@ -154,3 +155,39 @@ def test_two_operators_that_must_be_alike_become_usual_together():
         lambda case: len(ops(case)) == 2 and len(set(ops(case))) == 1 and "reduce" in ops(case)[0],
     )
     assert ops(least) == ["reduce_sum"] * 2
+
+
+@pytest.mark.parametrize("write", [lambda g, x, y: g.zero_(x), lambda g, x, y: g.sub_(x, y)])
+@pytest.mark.parametrize("is_view", [False, True])
+def test_any_later_write_and_any_earlier_reader_become_the_same_ones(write, is_view):
+    g = builder("torch")
+    x, y = (g.input("float32", (2, 2)) for _ in range(2))
+    read = g.transpose(x) if is_view else g.sin(x)
+    g.copy_(y, read if is_view else x)
+    write(g, x, y)
+
+    def fails(case):
+        """The source of a copy is read before, and written after."""
+        if len(steps := case.operations()) != 3:
+            return False
+        reader, copy, later = steps
+        is_source = copy.inputs[-1] in (reader.inputs[0], *reader.outputs * (reader.op == "transpose"))
+        is_written = later.op.endswith("_") and later.inputs[0] == reader.inputs[0]
+        return copy.op == "copy_" and is_source and is_written
+
+    assert ops(reduced(g.finish(read), fails)) == ["relu", "copy_", "fill_"]
+
+
+def test_a_review_drops_what_only_the_larger_case_needed():
+    g = builder()
+    case = g.finish(g.neg(g.feeding([np.float64([1, 2, 3, 4])], "float64", (4,))))
+
+    def fails(candidate):
+        (x,) = candidate.feeds[0].values()
+        return x.dtype == np.float64 or x.size == 1
+
+    search = Search(case, lambda candidate: candidate.kind == case.kind and fails(candidate))
+    search.run()
+    before = search.case.expected()[0][0].dtype
+    search.review(REVIEWED)
+    assert (before, search.case.expected()[0][0].dtype) == (np.float64, np.float32)

@@ -12,6 +12,7 @@ from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes import BUILT_IN, ort
 from graphrift.routes.route import Baseline, Stage
+from graphrift.runner.workers import Limits, Workers
 from graphrift.triage.accept import accept
 from graphrift.triage.blame import Blame
 from graphrift.triage.diagnosis import Diagnosis
@@ -21,6 +22,7 @@ from graphrift.triage.replay import stored_trial
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store
 from tests.oracles.hard import hard
+from tests.planted import FAULTS
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
 
@@ -246,3 +248,71 @@ def test_errors_that_need_an_option_and_shared_inputs_are_one_bug(options, same)
     )
     one, other = (Diagnosis(trial, verdict, Blame((), ""), True, 1, 1, 0).signature for verdict in verdicts)
     assert one.same_bug(other) == same
+
+
+def _diagnosed(workers, trial, seen=(), routes=BUILT_IN):
+    if (verdict := judge(workers, trial)).outcome != "failed":
+        pytest.skip("the installed version has fixed this bug")
+    return Investigator(workers, routes).investigate(trial, verdict, seen)
+
+
+def test_a_runaway_is_reduced_under_a_short_limit_whichever_limit_ends_it(planted):
+    fault = """
+import time
+if any(node.op_type == "Tanh" for node in model.graph.node):
+    held = b"x" * (900 << 20) if len(model.graph.node) > 3 else time.sleep(600)
+"""
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    route = replace(planted["planted-none"], stages=lambda _: stages, timeout=4)
+    limits = []
+
+    class Watched(Workers):
+        def run(self, name, task, timeout, **how):
+            reply = super().run(name, task, timeout, **how)
+            limits.extend([timeout] * bool(reply.failure))
+            return reply
+
+    with Watched(Limits(memory=800 << 20)) as workers:
+        verdict = judge(workers, trial := Trial(route, graph("neg", "sin", "tanh", "cos")))
+        found = Investigator(workers, planted, allowance=600).investigate(trial, verdict, ())
+    assert (verdict.failure.kind, found.verdict.failure.kind) == ("memory", "hang")
+    assert (found.reduced, found.rate, found.signature.ops) == (True, 1, ("tanh",))
+    # The first sight, and one confirmation each before and after the reduction.
+    assert limits.count(4) == 3 < len(limits)
+
+
+@pytest.mark.parametrize(("on_scalars", "symptom"), [(FAULTS["segfault"], "crash"), ("pass", "wrong-value")])
+def test_a_misread_shape_that_kills_on_a_scalar_is_kept_as_that(workers, planted, on_scalars, symptom):
+    fault = f"""
+if any(node.op_type == "Shape" for node in model.graph.node):
+    if results[0][0].size:
+        results[0][0] += 100
+    else:
+        {on_scalars}
+"""
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    trial = Trial(replace(planted["planted-none"], stages=lambda _: stages), graph("shape"))
+    first = _diagnosed(workers, trial, routes=planted).signature
+    assert first.symptom == symptom
+    assert _diagnosed(workers, trial, [first], planted) == first
+
+
+def test_a_bug_of_the_exporters_optimizer_is_that_optimizers(workers):
+    def tiny_sum(route):
+        g = Builder(SeededChoices(0), Target(route.dialect), symbolic=False, style={})
+        case = g.finish(g.add(g.input("float32", (1,)), g.constant(1e-8, "float32")))
+        (name,) = case.feeds[0]
+        case = case.with_feeds([{name: np.float32([1e-8])}])
+        return Trial(route, case.with_reciprocal(case.graph.outputs[0]))
+
+    own = _diagnosed(workers, tiny_sum(BUILT_IN["onnxscript"])).signature
+    assert _diagnosed(workers, tiny_sum(BUILT_IN["torch-onnx"]), [own]) == own
+
+
+@pytest.mark.parametrize(("needs", "same"), [(("value=tiny",), True), ((), False)])
+def test_two_rules_share_only_their_idea_of_zero(needs, same):
+    add, sub = (
+        Signature("onnxscript", "optimize", "wrong-value", "", (f"{op}_0_rule",), (op,), 0, needs)
+        for op in ("add", "sub")
+    )
+    assert add.same_bug(sub) == same

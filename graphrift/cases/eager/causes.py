@@ -15,34 +15,38 @@ from graphrift.fxtext.graph import Ref
 from graphrift.ir.types import Invalid
 from graphrift.reduction.cut import attempt
 from graphrift.reduction.hard_values import hard_values, is_hard
+from graphrift.reduction.nodes import USUAL_WRITES, plainer
 from graphrift.reduction.removal import removed
 from graphrift.reduction.search import Search
 
 _WRITES_A_COPY = re.compile(r"\w+_scatter|scatter\w*|index_(?:add|copy|put|reduce)|put")
-_USUAL_WRITES = ("Tensor.fill_", "Tensor.add_")
 
 
 def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
     """An index_fill for an operator that writes to a part of a copy. A compiler that wrongly saves the copy
     does so for them all, and that takes a second operator to show."""
-    for place, node in enumerate(graph.nodes if len(graph.nodes) > 1 else ()):
+    for node in graph.nodes if len(graph.nodes) > 1 else ():
         if _WRITES_A_COPY.fullmatch(kinds.base(node.op)) and node.args and not kinds.writes(node):
             index = Names([*graph.inputs, *graph.constants, *(n.name for n in graph.nodes)]).fresh("index")
             inputs = {**graph.inputs, index: ()}
             fed = [{**feed, index: np.zeros(1, np.int64)} for feed in feeds]
             for axis in (-1, 0):  # Only a write across an expanded axis shows that it is shared.
                 usual = Node(node.name, "torch.index_fill", (node.args[0], axis, Ref(index), 1))
-                nodes = [*graph.nodes[:place], usual, *graph.nodes[place + 1 :]]
-                yield ("scatter", node.name, axis), FedGraph(replace(graph, nodes=nodes, inputs=inputs), fed)
+                yield (
+                    ("scatter", node.name, axis),
+                    FedGraph(replace(graph.with_node(usual), inputs=inputs), fed),
+                )
 
 
 def usual_writes(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
     """A `fill_` for a write that only has to happen, or else an `add_` if it has to read its target too."""
-    for place, node in enumerate(graph.nodes if len(graph.nodes) > 1 else ()):
-        earlier = _USUAL_WRITES[: _USUAL_WRITES.index(node.op)] if node.op in _USUAL_WRITES else _USUAL_WRITES
-        for op in earlier if (target := kinds.target(node)) else ():
-            nodes = [*graph.nodes[:place], Node(node.name, op, (Ref(target), 1)), *graph.nodes[place + 1 :]]
-            yield ("write", node.name, op), FedGraph(replace(graph, nodes=nodes), feeds)
+    usual = [f"Tensor.{op}" for op in USUAL_WRITES]
+    for node in graph.nodes if len(graph.nodes) > 1 else ():
+        for op in plainer(node.op, usual) if (target := kinds.target(node)) else ():
+            yield (
+                ("write", node.name, op),
+                FedGraph(graph.with_node(Node(node.name, op, (Ref(target), 1))), feeds),
+            )
 
 
 def without_mean(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:

@@ -97,6 +97,10 @@ class Graph:
                     yield from self.bodies_of(inner)
                 yield arg.path
 
+    def with_node(self, new: Node) -> Graph:
+        """In the place of the one of that name."""
+        return replace(self, nodes=[new if node.name == new.name else node for node in self.nodes])
+
     def inner_ops(self, node: Node) -> Sequence[str]:
         if node.op in self.regions:
             return self.regions[node.op].ops

@@ -143,10 +143,9 @@ def ordinary_numbers(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hash
             return 2.0
         return 2 if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")) else leaf
 
-    for place, node in enumerate(graph.nodes):
+    for node in graph.nodes:
         if repr(other := node.mapped(tamed)) != repr(node):
-            nodes = [*graph.nodes[:place], other, *graph.nodes[place + 1 :]]
-            yield ("numbers", node.name), FedGraph(replace(graph, nodes=nodes), feeds)
+            yield ("numbers", node.name), FedGraph(graph.with_node(other), feeds)
 
 
 def fewer_gradients(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
