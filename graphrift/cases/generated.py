@@ -207,6 +207,7 @@ class GraphCase:
             [first_failing(lambda case: graph_cuts.simpler_bodies(case.editor))],
             [
                 first_failing(lambda case: graph_cuts.without_bfloat16(case.editor())),
+                first_failing(lambda case: graph_cuts.usual_types_in_bodies(case.editor)),
                 first_failing(lambda case: graph_cuts.usual_style(case.editor)),
                 first_failing(lambda case: graph_cuts.usual_writes(case.editor)),
                 _as_onnx_model,

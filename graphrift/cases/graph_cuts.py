@@ -1,6 +1,6 @@
 """A generated graph as a cut and back, and the edits that only its format has."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,11 +9,12 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.cases.graph_edits import GraphEditor
 from graphrift.ir.graph import Graph, Node
-from graphrift.ir.types import NUMPY, TensorType, dtype_of, require, type_of
+from graphrift.ir.types import NUMPY, Array, TensorType, dtype_of, require, type_of
 from graphrift.ops import REGISTRY, Alias
 from graphrift.reduction import cut as cuts
 from graphrift.reduction.nodes import USUAL_WRITES, plainer
 from graphrift.reduction.search import all_then_each
+from graphrift.reduction.tensors import cast
 
 Ideas: TypeAlias = Iterator[tuple[Hashable, GraphEditor]]
 
@@ -163,6 +164,36 @@ def usual_writes(fresh: Callable[[], GraphEditor]) -> Ideas:
                 ("write", node.outputs, op),
                 editor.change(node, op=op, inputs=(target, one), attrs={}, spelling=0),
             )
+
+
+def usual_types_in_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
+    """A body has types of its own, where a change of the inputs' dtype does not reach."""
+    graph = fresh().graph()
+    carried = {
+        type_.dtype
+        for node in graph.nodes
+        for body in node.bodies().values()
+        for type_ in body.types.values()
+    }
+    for old in sorted(carried & {graph.types[name].dtype for name in fresh().leaves} - {"float32", "bool"}):
+        editor = fresh()
+        feeds = [_as_float32(old, feed) for feed in editor.feeds]
+        yield ("types in bodies", old), GraphEditor(_retyped(old, graph), feeds, editor.values)
+
+
+def _as_float32(old: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: cast("float32", name, x) if dtype_of(x) == old else x for name, x in arrays.items()}
+
+
+def _retyped(old: str, graph: Graph) -> Graph:
+    nodes = tuple(
+        replace(
+            node, attrs={**node.attrs, **{key: _retyped(old, body) for key, body in node.bodies().items()}}
+        )
+        for node in graph.nodes
+    )
+    types = {name: TensorType("float32", t.shape) if t.dtype == old else t for name, t in graph.types.items()}
+    return replace(graph, nodes=nodes, types=types, constants=_as_float32(old, graph.constants))
 
 
 def without_bfloat16(editor: GraphEditor) -> Ideas:

@@ -55,12 +55,12 @@ def usual_dtypes(search: Search) -> None:
         groups = dict.fromkeys(filter(None, [names, names - set(whole.constants), names & first_operands]))
         narrower = {"uint8": ["int8"], "bfloat16": ["float16"]}.get(old, [])
         for new in ["float32", *["int64"] * ("int" in old and old != "int64"), *narrower]:
-            cuts = (whole.mapped(partial(_cast, new), group) for group in groups)
+            cuts = (whole.mapped(partial(cast, new), group) for group in groups)
             if attempt(search, cuts, ("dtype", names, new)):
                 return
 
 
-def _cast(dtype: str, _: str, array: Array) -> Array:
+def cast(dtype: str, _: str, array: Array) -> Array:
     if array.dtype.kind == "c":
         array = array.real
     if is_float(array.dtype):

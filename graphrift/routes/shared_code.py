@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 # that only chooses the way there.
 _NAMES = {
     "pytorch": {
+        # std_mean repeats the lines of std.
+        r"(?:decomposition/)?aten\.std_mean(?:\.\w+)?": "decomposition/aten.std",
         # torch.export and torch.compile draw on one table of decompositions.
         r"(aten\.\w+)\.\w+": r"decomposition/\1",
         r"backend=aot_eager_decomp_partition": "",
@@ -33,6 +35,8 @@ def shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -
     """Reductions of integers share their accumulator, and a cache is the same for all operators."""
     if blame and _CACHES.issuperset(blame):
         return ()
+    if tuple(blame) == ("decomposition/aten.std",) and set(ops) - {"getitem"} == {"std_mean"}:
+        return ("std",)
     if tuple(blame) == ("add_0_rule",) and "value=tiny" in needs:
         ops = ["add" if op == "sub" else op for op in ops]
     if blame:  # A graph pass sees a write as its functional form, whose name captured graphs have for both.

@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 
 from graphrift.cases.case import Case
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import ITEM
+from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.ir.graph import DEFAULT_OPSET
@@ -180,6 +183,8 @@ class _Study:
         if len(whole.outputs) > 1:
             words = self.trigger.get("second use", "beside another output")
             self.vary("second use", words, nodes.fewer_outputs, "with a single output")
+        if isinstance(case, EagerCase):
+            self.later_result(case)
         is_short = len(self.trial.case.operations()) <= FEW_NODES
         self.operands(case, is_short)
         if is_short:
@@ -194,7 +199,7 @@ class _Study:
             )
             if self.trial.case.graph.style.get("ir_3"):
                 self.trigger["opset"] = "in a model of IR version 3"
-            elif self.trial.case.graph.style.get("constants") == "inputs":
+            elif _lists_initializers(self.trial.case):
                 self.trigger["listed"] = "when initializers are listed as inputs"
             if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
                 self.trigger["attribute list"] = "with an empty list as an operand"
@@ -208,6 +213,16 @@ class _Study:
             is_bound = any(node.inner for node in whole.nodes) or (words == "for int64" and not unusual)
             if is_bound and len(self.right) == told:
                 self.trigger.pop("dtype", None)
+
+    def later_result(self, case: EagerCase) -> None:
+        """There a call has one result, a tuple, and a node of its own takes an item."""
+        last = case.graph.nodes[-1]
+        if last.op == ITEM and last.args[1] and tuple(case.graph.outputs) == (last.name,):
+            first = FedGraph(case.graph.with_node(replace(last, args=(last.args[0], 0))), case.feeds)
+            words = variants.output_words(last.args[1] == 1)
+            self.vary(
+                "result", words, lambda search: search.attempt(case.edited, [first]), variants.FIRST_OUTPUT
+            )
 
     def operands(self, case: Dataflow, is_short: bool) -> None:
         is_plain = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
@@ -255,6 +270,15 @@ def _larger(search: Search) -> None:
         return np.resize(array, [max(size, 3) for size in array.shape]) if is_float(array.dtype) else array
 
     attempt(search, [search.case.whole.mapped(grown)], None)
+
+
+def _lists_initializers(case: GraphCase) -> bool:
+    """The style stays on a model that has none, where it changes nothing."""
+    is_listed = case.graph.style.get("constants") == "inputs"
+    return (
+        is_listed
+        and case.edited(case.editor().with_style(constants=None)).program().source != case.program().source
+    )
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

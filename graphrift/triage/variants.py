@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrift.ir.types import INDICES, Array, dtype_of, is_float
+from graphrift.numerics.traits import traits_of
 from graphrift.ops import REGISTRY
 from graphrift.reduction.cut import Cut, Dataflow, Node
 
+FIRST_OUTPUT = "for its first output"
 SMALL_FLOAT = 0.05
 SMALL_INTEGER = 11
 """Its square fits in every integer type."""
@@ -32,7 +34,9 @@ def first_operands(whole: Cut) -> dict[str, Array]:
 
 def data_of(whole: Cut) -> dict[str, Array]:
     """The inputs and constants that are no index, axis or shape."""
-    data_types = {array.dtype for array in first_operands(whole).values()}
+    # The first operand of a scatter into zeros is its index.
+    first = first_operands(whole).keys() - {n.reads[0] for n in whole.nodes if n.op == "scatter_nd_zeros"}
+    data_types = {whole.leaves[name][0].dtype for name in first}
     leaves = {name: arrays[0] for name, arrays in whole.leaves.items()}
     return {name: x for name, x in leaves.items() if dtype_of(x) not in INDICES or x.dtype in data_types}
 
@@ -69,6 +73,10 @@ def of_operands(case: Dataflow) -> Iterator[Variant]:
     if negative := [name for name, x in indices.items() if _has_negatives(x)]:
         ways = [whole.mapped(change, negative) for change in (_positive, lambda _, x: np.asarray(x.clip(0)))]
         yield Variant("index", "with a negative index or axis", "when no index or axis is negative", ways)
+    indexed = {name for node in whole.nodes if "indexes" in traits_of(node.op) for name in node.reads}
+    if repeated := [name for name in indexed & indices.keys() if _repeats_a_row(indices[name])]:
+        apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0], repeated)
+        yield Variant("index twice", "with a repeated index", "when no index repeats", [apart])
     if scalars := [name for name, x in first_operands(whole).items() if x.ndim == 0]:
         vectors = whole.mapped(lambda _, x: x.reshape(1), scalars)
         yield Variant("scalar", "on a scalar", "on a tensor of rank 1", [vectors])
@@ -93,13 +101,17 @@ def of_results(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
     for node in whole.nodes:
         if len(whole.outputs) == 1 and whole.outputs[0] in node.results[1:]:
-            words = f"for {'its second' if whole.outputs[0] == node.results[1] else 'a later'} output"
-            yield Variant("result", words, "for its first output", [replace(whole, outputs=node.results[:1])])
+            words = output_words(whole.outputs[0] == node.results[1])
+            yield Variant("result", words, FIRST_OUTPUT, [replace(whole, outputs=node.results[:1])])
     values = (case.recorded(name)[0] for node in whole.nodes for name in node.results)
     is_given = any(not arrays[0].size for arrays in whole.leaves.values())
     if not is_given and any(isinstance(x, np.ndarray) and not x.size for x in values):
         full = whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole))
         yield Variant("selection", "when nothing is selected", "when something is selected", [full])
+
+
+def output_words(is_second: bool) -> str:
+    return f"for {'its second' if is_second else 'a later'} output"
 
 
 def _raising_ranks(case: Dataflow) -> dict[str, int]:
@@ -129,6 +141,10 @@ def _fixed(whole: Cut, names: Collection[str]) -> Cut:
     moved = {name: x for name, x in whole.feeds[0].items() if name in names}
     kept = {name: x for name, x in whole.feeds[0].items() if name not in names}
     return replace(whole, constants={**whole.constants, **moved}, feeds=[kept])
+
+
+def _repeats_a_row(array: Array) -> bool:
+    return bool(array.ndim and array.size) and len(np.unique(array, axis=0)) < len(array)
 
 
 def _has_negatives(array: Array) -> bool:

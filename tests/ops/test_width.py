@@ -14,6 +14,7 @@ from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import run_baseline
 from graphrift.oracles.verdict import Trial
 from graphrift.routes import BUILT_IN
+from tests.oracles.hard import hard
 
 ROUTES = {"onnx": BUILT_IN["ort"], "torch": BUILT_IN["aot-eager"], "tf": BUILT_IN["grappler"]}
 F = np.float32
@@ -94,3 +95,9 @@ def test_an_old_file_lists_its_weights_as_inputs(workers, style, ir_version):
 def test_softmax_over_several_axes_ended_with_opset_12():
     with pytest.raises(Invalid, match="reads the axis otherwise"):
         old_model(opset=13)
+
+
+def test_a_slope_of_nan_leaves_positive_values_alone_in_tensorflow(workers):
+    case = hard(lambda g, x, slope: g.prelu(x, slope), [2.0], [np.nan], dialect="tf")
+    assert case.expected()[0][0].tolist() == [2.0]
+    assert agrees(workers, case)

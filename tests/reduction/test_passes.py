@@ -191,3 +191,13 @@ def test_a_review_drops_what_only_the_larger_case_needed():
     before = search.case.expected()[0][0].dtype
     search.review(REVIEWED)
     assert (before, search.case.expected()[0][0].dtype) == (np.float64, np.float32)
+
+
+@pytest.mark.parametrize(("needed", "left"), [(None, "float32"), ("int32", "int32")])
+def test_a_dtype_in_the_branches_stays_only_if_it_matters(needed, left):
+    g = builder()
+    case = g.finish(g.extend("cond", g.input("int32", (2, 3))))
+    least = reduced(
+        case, lambda one: "cond" in ops(one) and needed in (None, one.expected()[0][0].dtype.name)
+    )
+    assert least.expected()[0][0].dtype == left

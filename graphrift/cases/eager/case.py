@@ -177,8 +177,7 @@ class EagerCase:
         numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
         scatters = first_failing(lambda case: causes.usual_scatters(case.graph, case.feeds))
         writes = first_failing(lambda case: causes.usual_writes(case.graph, case.feeds))
-        alone = first_failing(lambda case: causes.without_mean(case.graph, case.feeds))
-        usual = [scatters, writes, alone, causes.guilty_part]
+        usual = [scatters, writes, causes.guilty_part]
         deciding = [inside, numbers, *usual * DIALECTS[self.dialect].decomposes]
         return passes(shrinking=[fewer], deciding=deciding) if self.ask else Passes()
 

@@ -49,15 +49,6 @@ def usual_writes(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable
             )
 
 
-def without_mean(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
-    """A deviation or a variance alone, for the call that returns the mean beside it."""
-    for node in graph.nodes[:1]:
-        is_alone = all(kinds.base(other.op) == "getitem" for other in graph.nodes[1:])
-        if kinds.base(node.op) in ("std_mean", "var_mean") and is_alone:
-            alone = replace(node, op=f"torch.{kinds.base(node.op).removesuffix('_mean')}")
-            yield "without mean", FedGraph(replace(graph, nodes=[alone], outputs=[node.name]), feeds)
-
-
 def guilty_part(search: Search) -> None:
     """Compilers get a composite operator as its decomposition. Where that mishandles a hard value, the part
     that does so by itself is the bug, such as the product with 0 in a softshrink."""

@@ -88,11 +88,13 @@ def test_a_reduction_keeps_the_gates_of_a_recurrent_layer_whole(torch_case):
     assert search.case.feeds[0]["w"].shape[0] == 6
 
 
-def test_a_deviation_is_one_bug_with_or_without_its_mean(torch_case, on_inductor_passes):
-    case = torch_case(
-        "y = torch.std_mean(x); s = y[0]; m = y[1]; return (s, m)", x=np.float32([1e30, -1e30, 3])
-    )
-    assert ops(on_inductor_passes(case)) == ["std"]
+def test_a_deviation_is_one_bug_with_or_without_its_mean(torch_case, workers):
+    def outcome(source, seen):
+        trial = Trial(BUILT_IN["inductor-passes"], torch_case(source, x=np.float32([1e30, -1e30, 3])))
+        return Investigator(workers, BUILT_IN).investigate(trial, judge(workers, trial), seen)
+
+    first = outcome("y = torch.std(x); return y", ()).signature
+    assert outcome("y = torch.std_mean(x); s = y[0]; m = y[1]; return (s, m)", [first]) == first
 
 
 def test_no_reduction_returns_a_size_in_the_place_of_a_tensor(torch_case):
