@@ -16,7 +16,6 @@ from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
-from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.oracles.compare import SAMPLES
 from graphrift.oracles.judge import judge, run_stages
@@ -28,7 +27,7 @@ from graphrift.reduction.search import Pass, Search, Suspect
 from graphrift.routes.route import OFF, Route
 from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
-from graphrift.triage import variants
+from graphrift.triage import model_format, variants
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
 from graphrift.triage.fading import fades
@@ -39,7 +38,7 @@ from graphrift.triage.reduce import same_failure
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 2
 FEW_NODES = 4
-"""In a longer pattern, an attribute or a size that is changed only keeps it from matching."""
+"""In a longer pattern, an attribute, an axis or a size that is changed only keeps it from matching."""
 LEAST_TELLING_SIZE = 5
 
 
@@ -189,20 +188,17 @@ class _Study:
         self.operands(case, is_short)
         if is_short:
             self.attributes(whole)
-        # The reducer has tried the usual opset on a graph of ours, and never on a user's model.
-        if isinstance(self.trial.case, GraphCase) and DIALECTS[self.trial.case.dialect].onnx_model:
-            opset = re.search(r'opset_import: \["" : (\d+)', self.trial.program.source)
-            self.trigger |= (
-                {"opset": f"in a model of opset {opset[1]}"}
-                if opset and int(opset[1]) != DEFAULT_OPSET
-                else {}
-            )
-            if self.trial.case.graph.style.get("ir_3"):
-                self.trigger["opset"] = "in a model of IR version 3"
-            elif _lists_initializers(self.trial.case):
-                self.trigger["listed"] = "when initializers are listed as inputs"
-            if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
-                self.trigger["attribute list"] = "with an empty list as an operand"
+        if DIALECTS[self.trial.case.dialect].onnx_model:
+            self.format(self.trial.case)
+
+    def format(self, case: Any) -> None:
+        if isinstance(case, GraphCase):
+            self.trigger |= model_format.left_by_the_reducer(case)
+        else:
+            for key, words, right, parts in model_format.usual_formats(case):
+                self.vary(key, words, partial(Search.attempt, build=case.edited, ways=[parts]), right)
+        if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
+            self.trigger["attribute list"] = "with an empty list as an operand"
 
     def dtypes(self, whole: Cut) -> None:
         unusual = set(map(dtype_of, variants.first_operands(whole).values())) - {"float32"}
@@ -227,7 +223,8 @@ class _Study:
     def operands(self, case: Dataflow, is_short: bool) -> None:
         is_plain = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
         by_value = variants.of_values(case.whole) if is_plain else ()
-        for variant in (*by_value, *variants.of_operands(case), *variants.of_results(case)):
+        by_setting = variants.of_settings(case.whole) if is_short else ()
+        for variant in (*by_value, *by_setting, *variants.of_operands(case), *variants.of_results(case)):
             self.cut(variant.key, variant.words, variant.ways, variant.right)
         size = max((size for x in variants.data_of(case.whole).values() for size in x.shape), default=0)
         if is_short and size >= LEAST_TELLING_SIZE and "symbolic" not in self.trigger:
@@ -270,15 +267,6 @@ def _larger(search: Search) -> None:
         return np.resize(array, [max(size, 3) for size in array.shape]) if is_float(array.dtype) else array
 
     attempt(search, [search.case.whole.mapped(grown)], None)
-
-
-def _lists_initializers(case: GraphCase) -> bool:
-    """The style stays on a model that has none, where it changes nothing."""
-    is_listed = case.graph.style.get("constants") == "inputs"
-    return (
-        is_listed
-        and case.edited(case.editor().with_style(constants=None)).program().source != case.program().source
-    )
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

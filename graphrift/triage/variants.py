@@ -66,8 +66,8 @@ def of_values(whole: Cut) -> Iterator[Variant]:
         )
 
 
-def of_operands(case: Dataflow) -> Iterator[Variant]:
-    whole = case.whole
+def of_settings(whole: Cut) -> Iterator[Variant]:
+    """The operands that steer an operator."""
     data = data_of(whole)
     indices = {name: arrays[0] for name, arrays in whole.leaves.items() if name not in data}
     if negative := [name for name, x in indices.items() if _has_negatives(x)]:
@@ -77,6 +77,17 @@ def of_operands(case: Dataflow) -> Iterator[Variant]:
     if repeated := [name for name in indexed & indices.keys() if _repeats_a_row(indices[name])]:
         apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0], repeated)
         yield Variant("index twice", "with a repeated index", "when no index repeats", [apart])
+    later = {name for node in whole.nodes if not _broadcasts(node) for name in node.reads[1:]}
+    settings = {name for name in later & data.keys() if data[name].ndim == 0}
+    for what, names in (("a shape, axis or index", indices), ("a scalar operand", settings)):
+        if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
+            yield Variant(
+                f"given {what}", f"when {what} is an input", "when that is a constant", [_fixed(whole, fed)]
+            )
+
+
+def of_operands(case: Dataflow) -> Iterator[Variant]:
+    whole, data = case.whole, data_of(case.whole)
     if scalars := [name for name, x in first_operands(whole).items() if x.ndim == 0]:
         vectors = whole.mapped(lambda _, x: x.reshape(1), scalars)
         yield Variant("scalar", "on a scalar", "on a tensor of rank 1", [vectors])
@@ -88,13 +99,6 @@ def of_operands(case: Dataflow) -> Iterator[Variant]:
         yield Variant(
             "constant", words, "with inputs in the place of its constants", [_fed(whole, constants)]
         )
-    later = {name for node in whole.nodes if not _broadcasts(node) for name in node.reads[1:]}
-    settings = {name for name in later & data.keys() if data[name].ndim == 0}
-    for what, names in (("a shape, axis or index", indices), ("a scalar operand", settings)):
-        if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
-            yield Variant(
-                f"given {what}", f"when {what} is an input", "when that is a constant", [_fixed(whole, fed)]
-            )
 
 
 def of_results(case: Dataflow) -> Iterator[Variant]:

@@ -5,16 +5,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.onnx_model import OnnxCase
 from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
+from graphrift.oracles.verdict import Trial
 from graphrift.reports.derived import diagnosis_of
 from graphrift.reports.issue import issue_draft
-from graphrift.routes import BUILT_IN
+from graphrift.routes import BUILT_IN, ort
+from graphrift.routes.route import Stage
+from graphrift.triage.blame import Blame
 from graphrift.triage.catalogue import annotated
+from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
@@ -132,3 +138,25 @@ def test_the_converter_may_refuse_only_an_attribute_that_matters(workers):
     next(each for each in model.graph.node[0].attribute if each.name == "dilations").ints[0] = 2
     model.graph.output[0].type.tensor_type.shape.dim[-1].dim_value -= 1
     assert judge(workers, replace(trial, case=OnnxCase(model, trial.case.feeds))).outcome == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("ir", "opset", "listed", "fault", "ending"),
+    [
+        (3, 8, True, "model.ir_version < 4", "in a model of IR version 3"),
+        (8, 18, True, "len(model.graph.input) > 1", "when initializers are listed as inputs"),
+        (8, 11, False, "model.opset_import[0].version < 13", "in a model of opset 11"),
+        (8, 11, True, "True", "Add is wrong"),
+    ],
+)
+def test_a_models_format_is_named_only_if_it_matters(workers, planted, ir, opset, listed, fault, ending):
+    model = onnx.parser.parse_model(
+        f'<ir_version: {ir}, opset_import: ["" : {opset}]> m (float[1] x{", float[1] c" * listed})'
+        " => (float[1] y) <float[1] c = {2}> { y = Add(x, c) }"
+    )
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", f"results[0][0] += 100 * ({fault})"))
+    route = replace(planted["planted-none"], stages=lambda _: stages)
+    trial = Trial(route, OnnxCase(model, [{"x": np.float32([1])}]))
+    diagnosis = Diagnosis(trial, judge(workers, trial), Blame((), ""), True, 1, 1, 0)
+    title = Finding.of(with_nearby(workers, planted, diagnosis, 600), route.name, {}).title
+    assert title.endswith(ending)
