@@ -29,6 +29,8 @@ _GLUE = {
     "stack",
     "squeeze",
 }
+# Keywords that make another operator of a call, and so are no attribute of ours.
+_ANOTHER_OPERATOR = ("batch_dims",)
 
 
 def calls_of(case: Case) -> list[str]:
@@ -81,6 +83,9 @@ def _python_name(operation: Operation, values: Mapping[str, ast.expr], of_the_gr
     unlike = {name for name in names if _likeness(name, operation.op) == 0}
     if best in unlike and len(unlike) > 1 and len(spelling) > 1 and operation.op not in best:
         return f"{operation.op} (written out)"
+    keywords = (each for value in spelling for each in ast.walk(value) if isinstance(each, ast.keyword))
+    if mode := next((ast.unparse(each) for each in keywords if each.arg in _ANOTHER_OPERATOR), None):
+        return f"{best}({mode})"
     # A call around it that the operator's name has too is no glue, as the log in a reduce_log_sum.
     missing = set(operation.op.split("_")) - set(re.split(r"[._]", best)) - _GLUE
     around = (name for name in names[: names.index(best) if names else 0] if name.split(".")[-1] in missing)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from graphrift.cases.case import Operation
+from graphrift.generators.builder import Builder, Target
+from graphrift.ops.choices import SeededChoices
 from graphrift.triage.calls import calls_of
 from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.normalize import normalize
@@ -144,3 +146,9 @@ def test_an_operator_of_two_calls_is_named_by_both():
 def test_an_operator_that_is_written_out_is_not_named_by_one_of_its_steps():
     case = hard(op("attention"), *[[[[1, 2]]]] * 3, dialect="tf")
     assert calls_of(case) == ["attention (written out)"]
+
+
+def test_a_keyword_that_makes_another_operator_of_a_call_is_in_its_name():
+    g = Builder(SeededChoices(0), Target("tf"), symbolic=False, style={})
+    case = g.finish(g.gather_elements(g.input("float32", (1, 2)), g.constant([[1]], "int64"), axis=1))
+    assert calls_of(case) == ["tf.gather(batch_dims=1)"]

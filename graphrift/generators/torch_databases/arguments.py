@@ -69,6 +69,8 @@ def _parameter(e: Editor, node: Node) -> bool | int | float:
     number, traits = scalar(e, _first_array(e, node)), kinds.traits(node)
     is_data = traits & {*ERRORLESS, "quotient"} or as_operator(node)
     require(is_data or abs(number) <= FORMATS["float32"].largest, "no formula is meant for such a parameter")
+    takes_truth = is_data or e.is_elementwise(node)
+    require(takes_truth or not isinstance(number, bool), "nobody writes a truth value for such a parameter")
     is_norm = "normalizes" in traits and "norm" in kinds.name_of(node.op)
     require(number > 0 or not is_norm, "without an epsilon, a constant row would be 0 over 0")
     return number
