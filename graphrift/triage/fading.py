@@ -38,6 +38,11 @@ def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) ->
     return is_trace and hard_values(other.case) != hard_values(trial.case)
 
 
+def is_faint(verdict: Verdict) -> bool:
+    error = _error(verdict)
+    return error is not None and error.of_element < PLAIN
+
+
 def _has_tiny(case: Case, feed: int) -> bool:
     """Among one call's inputs, or as a constant of one element."""
     leaves = case.whole.leaves if isinstance(case, Dataflow) else {}

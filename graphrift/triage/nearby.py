@@ -13,7 +13,7 @@ import numpy as np
 from graphrift.cases.case import Case
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import ITEM
-from graphrift.cases.eager.rebuild import FedGraph
+from graphrift.cases.eager.rebuild import FedGraph, ordinary_numbers
 from graphrift.cases.generated import GraphCase
 from graphrift.emit import DIALECTS
 from graphrift.ir.types import Array, dtype_of, is_float
@@ -23,20 +23,20 @@ from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction import nodes, tensors, values
 from graphrift.reduction.cut import Cut, Dataflow, attempt
 from graphrift.reduction.hard_values import masks
-from graphrift.reduction.search import Pass, Search, Suspect
+from graphrift.reduction.search import Pass, Search, Suspect, first_failing
 from graphrift.routes.route import OFF, Route
 from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage import model_format, variants
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
-from graphrift.triage.fading import fades
+from graphrift.triage.fading import fades, is_faint
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
 from graphrift.triage.reduce import same_failure
 
 LONGEST_GRAPH = 5000
-MOST_ATTRIBUTES = 2
+MOST_ATTRIBUTES = 3
 FEW_NODES = 4
 """In a longer pattern, an attribute, an axis or a size that is changed only keeps it from matching."""
 LEAST_TELLING_SIZE = 5
@@ -184,6 +184,8 @@ class _Study:
             self.vary("second use", words, nodes.fewer_outputs, "with a single output")
         if isinstance(case, EagerCase):
             self.later_result(case)
+            numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))
+            self.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
         is_short = len(self.trial.case.operations()) <= FEW_NODES
         self.operands(case, is_short)
         if is_short:
@@ -222,7 +224,7 @@ class _Study:
 
     def operands(self, case: Dataflow, is_short: bool) -> None:
         is_plain = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
-        by_value = variants.of_values(case.whole) if is_plain else ()
+        by_value = variants.of_values(case.whole, is_faint(self.verdict)) if is_plain else ()
         by_setting = variants.of_settings(case.whole) if is_short else ()
         for variant in (*by_value, *by_setting, *variants.of_operands(case), *variants.of_results(case)):
             self.cut(variant.key, variant.words, variant.ways, variant.right)
@@ -247,8 +249,8 @@ class _Study:
                 )
             )
         ]
-        # A mode says more than a number, which mostly follows the shapes.
-        for node, name, setting in sorted(given, key=lambda each: bool(re.search(r"=\W*\d", each[2])))[
+        # A mode or a flag says more than a number, which mostly follows the shapes.
+        for node, name, setting in sorted(given, key=lambda each: bool(re.search(r"=(?!1$)\W*\d", each[2])))[
             :MOST_ATTRIBUTES
         ]:
             # The name may be our own operator's, which the framework's spelling does not use.

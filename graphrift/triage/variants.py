@@ -41,17 +41,19 @@ def data_of(whole: Cut) -> dict[str, Array]:
     return {name: x for name, x in leaves.items() if dtype_of(x) not in INDICES or x.dtype in data_types}
 
 
-def of_values(whole: Cut) -> Iterator[Variant]:
+def of_values(whole: Cut, is_faint: bool) -> Iterator[Variant]:
     """For a wrong result that needs no hard value. A later variant with the same key has the last word."""
     data = data_of(whole)
-    if negative := [name for name, x in data.items() if _has_negatives(x)]:
+    # A faint error hides below the tolerance under most other values, whatever their signs.
+    if not is_faint and (negative := [name for name, x in data.items() if _has_negatives(x)]):
         # The second is for two swapped elements, which the first may have made equal.
         for change in (_positive, _positive_and_apart):
             ways = [whole.mapped(change, negative)]
             yield Variant("negative", "with negative values", "without negative values", ways)
-    if zeros := [name for name, x in data.items() if is_float(x.dtype) and not x.all()]:
+    floats = {name: x for name, x in data.items() if is_float(x.dtype)}
+    if zeros := [name for name in floats.keys() - _settings(whole) if not floats[name].all()]:
         yield Variant("zero", "for zeros", "without zeros", [whole.mapped(_without_zeros, zeros)])
-    sizes = {name: float(np.abs(x).max(initial=0)) for name, x in data.items() if is_float(x.dtype)}
+    sizes = {name: float(np.abs(x).max(initial=0)) for name, x in floats.items()}
     if small := {name: size for name, size in sizes.items() if 0 < size < SMALL_FLOAT}:
         scaled = whole.mapped(lambda name, x: np.asarray(x / small[name]), small)
         yield Variant(
@@ -77,9 +79,8 @@ def of_settings(whole: Cut) -> Iterator[Variant]:
     if repeated := [name for name in indexed & indices.keys() if _repeats_a_row(indices[name])]:
         apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0], repeated)
         yield Variant("index twice", "with a repeated index", "when no index repeats", [apart])
-    later = {name for node in whole.nodes if not _broadcasts(node) for name in node.reads[1:]}
-    settings = {name for name in later & data.keys() if data[name].ndim == 0}
-    for what, names in (("a shape, axis or index", indices), ("a scalar operand", settings)):
+    lists = {name for name, x in indices.items() if x.ndim or name in indexed}
+    for what, names in (("a shape, axis or index", lists), ("a scalar operand", _settings(whole) - lists)):
         if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
             yield Variant(
                 f"given {what}", f"when {what} is an input", "when that is a constant", [_fixed(whole, fed)]
@@ -89,11 +90,19 @@ def of_settings(whole: Cut) -> Iterator[Variant]:
 def of_operands(case: Dataflow) -> Iterator[Variant]:
     whole, data = case.whole, data_of(case.whole)
     if scalars := [name for name, x in first_operands(whole).items() if x.ndim == 0]:
-        vectors = whole.mapped(lambda _, x: x.reshape(1), scalars)
-        yield Variant("scalar", "on a scalar", "on a tensor of rank 1", [vectors])
+        raised = whole.mapped(lambda _, x: x.reshape(1), scalars)
+        yield Variant("scalar", "on a scalar", "on a tensor of rank 1", [raised])
     if ranks := _raising_ranks(case):
         lower = whole.mapped(lambda name, x: x.reshape(x.shape[x.ndim - ranks[name] :]), ranks)
         yield Variant("rank", "when broadcasting raises the rank", "when the rank stays", [lower])
+    if len(whole.nodes) == 1 and _broadcasts(whole.nodes[0]) and len({x.shape for x in data.values()}) > 1:
+        shape = np.shape(case.recorded(whole.nodes[0].results[0])[0])
+        alike = whole.mapped(lambda _, x: np.resize(x, shape), data)
+        yield Variant("rank apart", "when an operand is broadcast", "for operands of one shape", [alike])
+    right_factors = {node.reads[-1] for node in whole.nodes if node.op == "matmul"}
+    if vectors := [name for name in right_factors & data.keys() if data[name].ndim == 1]:
+        columns = whole.mapped(lambda _, x: x.reshape(-1, 1), vectors)
+        yield Variant("rank 1", "with a vector as a factor", "with a matrix in its place", [columns])
     if constants := whole.constants.keys() & data:
         words = "with a constant operand" if whole.feeds[0] else "on constants"
         yield Variant(
@@ -129,6 +138,12 @@ def _raising_ranks(case: Dataflow) -> dict[str, int]:
                 shape, rank = whole.leaves[name][0].shape, max(ranks)
                 found |= {name: rank} if set(shape[: max(0, len(shape) - rank)]) == {1} else {}
     return found
+
+
+def _settings(whole: Cut) -> set[str]:
+    """The scalars that are no data of their operator, such as the value to pad with."""
+    later = {name for node in whole.nodes if not _broadcasts(node) for name in node.reads[1:]}
+    return {name for name, arrays in whole.leaves.items() if name in later and arrays[0].ndim == 0}
 
 
 def _broadcasts(node: Node) -> bool:
