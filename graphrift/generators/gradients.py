@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from graphrift.cases.generated import GraphCase
 from graphrift.generators.builder import Builder, Target, operators
@@ -43,7 +44,9 @@ def differentiated(
     body = g.body([x], lambda inner, y: [forward(inner, y)])
     result = body.types[body.outputs[0]]
     require(body.nodes and result.dtype == "float64", "there is nothing to differentiate")
-    return g.apply("gradient", x, (seed or g.input)(*result), body=body)
+    # JAX differentiates a window's sum only if it is spelled with `lax.add`.
+    nodes = tuple(replace(node, spelling=0) if node.op == "window_sum" else node for node in body.nodes)
+    return g.apply("gradient", x, (seed or g.input)(*result), body=replace(body, nodes=nodes))
 
 
 @generator("gradient", weight=0.8, dialects=spelling("gradient"), backward=True)

@@ -19,7 +19,7 @@ NEIGHBOURS = 3
 """More nodes than these are a pattern, in which each operator counts."""
 _PLAINEST = ("relu", "neg")
 USUAL_WRITES = ("fill_", "add_")
-_PARTS = {"log_softmax": "softmax"}
+_PARTS = {"log_softmax": "softmax", "silu": "sigmoid"}
 DEEP = 100
 """Nodes from which a candidate costs by its size, and not by its compile."""
 
@@ -185,7 +185,12 @@ def plain_neighbours(search: Search) -> None:
     """A node that only has to be there, to make or to read a value, becomes the same one for every hit."""
     whole = search.case.whole
     nodes = _operations(whole)
-    for node in nodes if 1 < len(nodes) <= NEIGHBOURS and not hard_values(search.case) else ():
+    read = {name for node in whole.nodes for name in node.reads}
+    # Beside a pattern with several outputs, a last node may be the second use that a fusion overlooks.
+    last = [node for node in nodes if len(whole.outputs) > 1 and read.isdisjoint(node.results)]
+    for node in (
+        () if len(nodes) < 2 or hard_values(search.case) else last if len(nodes) > NEIGHBOURS else nodes
+    ):
         if node.effect or node.inner or len(node.results) > 1 or not node.reads or node.op in _PLAINEST:
             continue
         for op in _PLAINEST:

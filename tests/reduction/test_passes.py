@@ -201,3 +201,14 @@ def test_a_dtype_in_the_branches_stays_only_if_it_matters(needed, left):
         case, lambda one: "cond" in ops(one) and needed in (None, one.expected()[0][0].dtype.name)
     )
     assert least.expected()[0][0].dtype == left
+
+
+def test_the_second_reader_beside_a_long_pattern_becomes_the_same_one():
+    g = builder()
+    inner = g.softmax(g.exp(g.input("float32", (2, 3))))
+    case = g.finish(g.cumsum(g.transpose(inner), axis=0), g.reduce_sum(inner))
+    least = reduced(
+        case,
+        lambda one: ops(one)[:4] == ops(case)[:4] and len(one.output_names()) == 2 and len(ops(one)) == 5,
+    )
+    assert ops(least)[4:] == ["relu"]
