@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import LEAF
 from graphrift.cases.generated import GraphCase
 from graphrift.emit.rewrites import PYTHON
 from graphrift.ir.types import NUMPY
@@ -40,12 +41,16 @@ def in_any_wide_type(signature: Signature, mismatch: Mismatch | None) -> tuple[S
     return (replace(signature, needs=tuple(sorted((*rest, f"through {narrow}")))),)
 
 
+def shares_inputs(case: object) -> bool:
+    """Whether the caller passes a view of one of its tensors."""
+    nodes = case.graph.nodes if isinstance(case, GraphCase | EagerCase) else ()
+    return any(node.outside and node.op != LEAF for node in nodes)
+
+
 def by_its_arguments(signature: Signature, trial: Trial) -> tuple[Signature, ...]:
     """An error that needs both an option and inputs that share memory lies in how that option passes the
     arguments. Its message is that of whichever operator gets a wrong one."""
-    case = trial.case
     options = [f"{name}={value}" for name, value in trial.options.items() if name not in (OFF, PYTHON)]
-    shares = isinstance(case, GraphCase | EagerCase) and any(node.outside for node in case.graph.nodes)
-    if not (signature.error and options and shares):
+    if not (signature.error and options and shares_inputs(trial.case)):
         return ()
     return (replace(signature, error="inputs share memory", needs=tuple(sorted(options))),)

@@ -13,8 +13,8 @@ OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 ORDER = (
     "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
-    "scalar", "rank", "symbolic", "calls", OPTION, "second use", "attribute", "size", "given", "constant",
-    "opset", "listed",
+    "scalar", "rank", "order", "symbolic", "calls", OPTION, "shared", "second use", "attribute", "size",
+    "given", "constant", "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")

@@ -28,6 +28,7 @@ from graphrift.routes.route import OFF, Route
 from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage import model_format, variants
+from graphrift.triage.causes import shares_inputs
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
 from graphrift.triage.fading import fades, is_faint
@@ -182,6 +183,8 @@ class _Study:
         if len(whole.outputs) > 1:
             words = self.trigger.get("second use", "beside another output")
             self.vary("second use", words, nodes.fewer_outputs, "with a single output")
+        if shares_inputs(case):  # The reducer has tried each such view inside the model.
+            self.trigger["shared"] = "when an argument is a view"
         if isinstance(case, EagerCase):
             self.later_result(case)
             numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))

@@ -99,6 +99,12 @@ def of_operands(case: Dataflow) -> Iterator[Variant]:
         shape = np.shape(case.recorded(whole.nodes[0].results[0])[0])
         alike = whole.mapped(lambda _, x: np.resize(x, shape), data)
         yield Variant("rank apart", "when an operand is broadcast", "for operands of one shape", [alike])
+    for node in whole.nodes:
+        if node.op in ("add", "mul") and [name in whole.constants for name in node.reads] == [True, False]:
+            swapped = whole.changed(node, operands=slice(None, None, -1))
+            yield Variant(
+                "order", "when a constant is the first operand", "with those two swapped", [swapped]
+            )
     right_factors = {node.reads[-1] for node in whole.nodes if node.op == "matmul"}
     if vectors := [name for name in right_factors & data.keys() if data[name].ndim == 1]:
         columns = whole.mapped(lambda _, x: x.reshape(-1, 1), vectors)

@@ -39,6 +39,14 @@ def studied(workers, name, **options):
     return Finding.of(diagnosis, trial.route.name, {})
 
 
+def planted_title(workers, planted, model, fault):
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", f"results[0][0] += 100 * ({fault})"))
+    route = replace(planted["planted-none"], stages=lambda _: stages)
+    trial = Trial(route, OnnxCase(model, [{"x": np.float32([1])}]))
+    diagnosis = Diagnosis(trial, judge(workers, trial), Blame((), ""), True, 1, 1, 0)
+    return Finding.of(with_nearby(workers, planted, diagnosis, 600), route.name, {}).title
+
+
 def test_the_title_has_what_matters_and_no_option_that_does_not(workers):
     finding = studied(workers, "onnxruntime-52cb8b4b", prepacking=False)
     assert finding.title == "[onnxruntime] Div → Mul is wrong for int64 after DivMulFusion"
@@ -66,6 +74,8 @@ def test_a_sign_that_matters_is_found(workers):
         ("openvino-cabdacdb", "BitShift is wrong for uint8 with a value of 63"),
         ("openvino-d91538d6", "when a scalar operand is an input"),
         ("openvino-9fc00ac2", "LpNormalization is wrong for values as small as 0.006"),
+        ("onnxruntime-fbb14f25", "with a vector as a factor"),
+        ("tf2onnx-78b91615", "with a repeated index"),
         ("tvm-c5682361", "its second output"),
         ("onnxsim-077082df", "gives an invalid model after eliminate_loop_with_const_trip_count"),
     ],
@@ -154,9 +164,17 @@ def test_a_models_format_is_named_only_if_it_matters(workers, planted, ir, opset
         f'<ir_version: {ir}, opset_import: ["" : {opset}]> m (float[1] x{", float[1] c" * listed})'
         " => (float[1] y) <float[1] c = {2}> { y = Add(x, c) }"
     )
-    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", f"results[0][0] += 100 * ({fault})"))
-    route = replace(planted["planted-none"], stages=lambda _: stages)
-    trial = Trial(route, OnnxCase(model, [{"x": np.float32([1])}]))
-    diagnosis = Diagnosis(trial, judge(workers, trial), Blame((), ""), True, 1, 1, 0)
-    title = Finding.of(with_nearby(workers, planted, diagnosis, 600), route.name, {}).title
-    assert title.endswith(ending)
+    assert planted_title(workers, planted, model, fault).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("fault", "is_named"), [("model.graph.node[0].input[0] == 'c'", True), ("True", False)]
+)
+def test_the_order_of_a_products_operands_is_named_only_if_it_matters(workers, planted, fault, is_named):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[1] x) => (float[1] y)'
+        " <float[1] c = {2}> { y = Mul(c, x) }"
+    )
+    assert (
+        "when a constant is the first operand" in planted_title(workers, planted, model, fault)
+    ) == is_named

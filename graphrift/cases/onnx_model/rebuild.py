@@ -92,7 +92,7 @@ def rebuilt(parts: Parts, cut: Cut) -> Parts:
 
 def _changed(node: NodeProto, change: Node, parts: Parts) -> NodeProto:
     inputs = node.input[change.operands]
-    if not (change.usual or change.omitted or len(inputs) < len(node.input)):
+    if not (change.usual or change.omitted or list(inputs) != list(node.input)):
         return node
     op_type = change.usual.title().replace("_", "") or node.op_type
     edited = NodeProto(name=node.name, op_type=op_type, domain=node.domain, input=inputs, output=node.output)
