@@ -24,6 +24,8 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
+from graphrift.triage.variants import of_settings
+from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
 
@@ -75,7 +77,6 @@ def test_a_sign_that_matters_is_found(workers):
         ("openvino-d91538d6", "when a scalar operand is an input"),
         ("openvino-9fc00ac2", "LpNormalization is wrong for values as small as 0.006"),
         ("onnxruntime-fbb14f25", "with a vector as a factor"),
-        ("tf2onnx-78b91615", "with a repeated index"),
         ("tvm-c5682361", "its second output"),
         ("onnxsim-077082df", "gives an invalid model after eliminate_loop_with_const_trip_count"),
     ],
@@ -178,3 +179,10 @@ def test_the_order_of_a_products_operands_is_named_only_if_it_matters(workers, p
     assert (
         "when a constant is the first operand" in planted_title(workers, planted, model, fault)
     ) == is_named
+
+
+@pytest.mark.parametrize(("indices", "apart"), [([1, 1], [[0, 1]]), ([1, 0], [])])
+def test_repeated_indices_are_tried_apart(indices, apart):
+    case = hard(lambda g, x: g.gather(x, g.constant(indices, "int64")), [3.0, 4.0])
+    ways = [variant.ways[0] for variant in of_settings(case.whole) if variant.key == "index twice"]
+    assert [x.tolist() for way in ways for x in way.constants.values()] == apart
