@@ -28,7 +28,8 @@ def doubts(traits: Traits, operands: Sequence[Value], standard: Standard) -> lis
     for index in read(traits, operands):
         value = operands[index]
         own = _unanswered(traits, value, standard) if value.float_type and "moves" not in traits else ()
-        masks[index] = union([value.open, *own], np.shape(value.data) if value.is_tensor else ())
+        slope = ~np.isfinite(value.data) if index and value.float_type and "sloped" in traits else None
+        masks[index] = union([value.open, slope, *own], np.shape(value.data) if value.is_tensor else ())
     return masks
 
 

@@ -24,6 +24,7 @@ Trait: TypeAlias = Literal[
     "overwrites",  # An element that is written twice is open.
     "sized",  # The values of its floats decide the result's shape.
     "scaled",  # Those of its floats after the first do.
+    "sloped",  # Its second operand may multiply a zero, as in Keras's relu(x) - slope * relu(-x).
     "jumps",  # The smallest change of an operand can change the result by any amount.
     "orders",  # It compares, so that implementations differ on NaN and on the sign of zero.
     "ranks",  # A NaN leaves the result undefined.
@@ -106,7 +107,7 @@ _TABLE = {
     "rounds elementwise product divides wraps": "div div_no_nan reciprocal",
     "rounds elementwise partial": "rsqrt",
     "rounds elementwise partial specified": "sqrt",
-    "rounds traced orders": "prelu",
+    "rounds traced orders sloped": "prelu",
     "rounds": "dropout2d feature_dropout native_dropout",
     "function elementwise": "asinh atan atan2 cosh erf exp exp2 expm1 hypot sin sinh tan tanh",
     "function elementwise partial": "asin atanh erfinv log1p",

@@ -144,13 +144,6 @@ def _torch_prelu(n: Site) -> str:
     return f"{F}.prelu({n.x}, {n.y}{'.flatten()' if n.types[1].rank > 1 else ''})"
 
 
-def _tf_prelu(n: Site) -> str:
-    """Converters look for Keras's form, which is the same function only for a finite slope."""
-    if (slope := n.value(1)) is not None and np.isfinite(slope).all():
-        return n.expand("tf.nn.relu({x}) - {y} * tf.nn.relu(-{x})")
-    return n.expand("tf.where({x} > 0, {x}, {y} * {x})")
-
-
 define(
     "prelu",
     FLOATS,
@@ -160,7 +153,7 @@ define(
     propose=_propose_prelu,
     onnx="PRelu",
     torch=[_torch_prelu, "torch.where({x} > 0, {x}, {y} * {x})"],
-    tf=_tf_prelu,
+    tf="tf.nn.relu({x}) - {y} * tf.nn.relu(-{x})",
 )
 
 define(

@@ -185,12 +185,7 @@ def plain_neighbours(search: Search) -> None:
     """A node that only has to be there, to make or to read a value, becomes the same one for every hit."""
     whole = search.case.whole
     nodes = _operations(whole)
-    read = {name for node in whole.nodes for name in node.reads}
-    # Beside a pattern with several outputs, a last node may be the second use that a fusion overlooks.
-    last = [node for node in nodes if len(whole.outputs) > 1 and read.isdisjoint(node.results)]
-    for node in (
-        () if len(nodes) < 2 or hard_values(search.case) else last if len(nodes) > NEIGHBOURS else nodes
-    ):
+    for node in _neighbours(whole) if len(nodes) > 1 and not hard_values(search.case) else ():
         if node.effect or node.inner or len(node.results) > 1 or not node.reads or node.op in _PLAINEST:
             continue
         for op in _PLAINEST:
@@ -201,6 +196,14 @@ def plain_neighbours(search: Search) -> None:
             search, [_aside(whole, node)], (node.results, "aside")
         ):
             return
+
+
+def _neighbours(whole: Cut) -> list[Node]:
+    """Of a pattern, only the last nodes of several outputs. One may be the use that a fusion overlooks."""
+    if len(nodes := _operations(whole)) <= NEIGHBOURS:
+        return nodes
+    read = {name for node in whole.nodes for name in node.reads}
+    return [node for node in nodes if len(whole.outputs) > 1 and read.isdisjoint(node.results)]
 
 
 def _aside(whole: Cut, node: Node) -> Cut:

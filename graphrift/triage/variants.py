@@ -126,7 +126,7 @@ def of_results(case: Dataflow) -> Iterator[Variant]:
     is_given = any(not arrays[0].size for arrays in whole.leaves.values())
     if not is_given and any(isinstance(x, np.ndarray) and not x.size for x in values):
         full = whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole))
-        yield Variant("selection", "when nothing is selected", "when something is selected", [full])
+        yield Variant("selection", "when a result is empty", "when no result is empty", [full])
 
 
 def output_words(is_second: bool) -> str:

@@ -97,7 +97,6 @@ def test_softmax_over_several_axes_ended_with_opset_12():
         old_model(opset=13)
 
 
-def test_a_slope_of_nan_leaves_positive_values_alone_in_tensorflow(workers):
-    case = hard(lambda g, x, slope: g.prelu(x, slope), [2.0], [np.nan], dialect="tf")
-    assert case.expected()[0][0].tolist() == [2.0]
+def test_a_slope_of_nan_is_not_held_against_tensorflows_spelling(workers):
+    case = hard(lambda g, x, slope: g.prelu(x, slope), [2.0, -2.0], [np.nan, 0.5], dialect="tf")
     assert agrees(workers, case)

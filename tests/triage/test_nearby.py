@@ -72,7 +72,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("iree-d19b6b50", "LpNormalization is wrong for zeros"),
         ("onnxslim-a96e8907", "after shape_infer with an empty list as an operand"),
         ("openvino-92badac3", "in the CPU plugin when broadcasting raises the rank"),
-        ("openvino-83f8a7ad", "in the CPU plugin when nothing is selected"),
+        ("openvino-83f8a7ad", "in the CPU plugin when a result is empty"),
         ("openvino-cabdacdb", "BitShift is wrong for uint8 with a value of 63"),
         ("openvino-d91538d6", "when a scalar operand is an input"),
         ("openvino-9fc00ac2", "LpNormalization is wrong for values as small as 0.006"),
