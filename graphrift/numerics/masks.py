@@ -28,8 +28,7 @@ def doubts(traits: Traits, operands: Sequence[Value], standard: Standard) -> lis
     for index in read(traits, operands):
         value = operands[index]
         own = _unanswered(traits, value, standard) if value.float_type and "moves" not in traits else ()
-        slope = ~np.isfinite(value.data) if index and value.float_type and "sloped" in traits else None
-        masks[index] = union([value.open, slope, *own], np.shape(value.data) if value.is_tensor else ())
+        masks[index] = union([value.open, *own], np.shape(value.data) if value.is_tensor else ())
     return masks
 
 
@@ -173,6 +172,8 @@ def _differ(a: Any, b: Any) -> Any:
 def arising(op: Operator, operands: Sequence[Value], result: Value, standard: Standard) -> Iterator[Any]:
     """The elements of a result that are open although the operands are not."""
     traits, data = op.traits, [operands[index] for index in read(op.traits, operands)]
+    if "sloped" in traits and len(data) > 1 and data[1].float_type:
+        yield ~np.isfinite(data[1].data)
     if "arbitrary" in traits:
         yield True
     elif result.is_integer and "moves" not in traits and data:

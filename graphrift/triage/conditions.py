@@ -14,7 +14,7 @@ FAILS, RIGHT = "fails", "is right"
 ORDER = (
     "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
     "scalar", "rank", "order", "symbolic", "calls", OPTION, "shared", "second use", "attribute", "size",
-    "given", "constant", "opset", "listed",
+    "given", "constant", "fraction", "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.cases.case import Case
+from graphrift.cases.case import Case, Operation
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.rebuild import FedGraph, ordinary_numbers
@@ -35,12 +35,14 @@ from graphrift.triage.fading import fades, is_faint
 from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
 from graphrift.triage.reduce import same_failure
+from graphrift.triage.signature import error_of
 
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 3
 FEW_NODES = 4
 """In a longer pattern, an attribute, an axis or a size that is changed only keeps it from matching."""
 LEAST_TELLING_SIZE = 5
+_SETTING = r"=(?:[(\[][^)\]]*[)\]]|[^,]+)"
 
 
 class _OutOfTime(Exception):
@@ -195,6 +197,22 @@ class _Study:
             self.attributes(whole)
         if DIALECTS[self.trial.case.dialect].onnx_model:
             self.format(self.trial.case)
+        if len(operations := self.trial.case.operations()) == 1 and not (
+            self.trigger or error_of(self.verdict)
+        ):
+            self.last_resort(whole, operations[0])
+
+    def last_resort(self, whole: Cut, operation: Operation) -> None:
+        """For a lone operator of which nothing has been learned: what the reducer could not make plain."""
+        if self.verdict.symptom == "wrong-value" and not is_faint(self.verdict):
+            self.vary("fraction", "for values with a fraction", values.whole_numbers, "for whole numbers")
+        if not self.trigger and (setting := re.search(rf"(\w+){_SETTING}", operation.detail)):
+            self.trigger["attribute"] = f"with {self.spelled(setting[1], setting[0])}"
+
+    def spelled(self, name: str, setting: str) -> str:
+        """The name may be our own operator's, which the framework's spelling does not use."""
+        is_theirs = re.search(rf"\b{name}(?:: \w+)? ?=", self.trial.program.source)
+        return setting if is_theirs else setting.replace("=", " ", 1)
 
     def format(self, case: Any) -> None:
         if isinstance(case, GraphCase):
@@ -246,19 +264,14 @@ class _Study:
             (node, name, found[0])
             for node in whole.nodes
             for name in node.options
-            if (
-                found := re.search(
-                    rf"\b{re.escape(name)}=(?:[(\[][^)\]]*[)\]]|[^,]+)", details.get(node.results, "")
-                )
-            )
+            if (found := re.search(rf"\b{re.escape(name)}{_SETTING}", details.get(node.results, "")))
         ]
         # A mode or a flag says more than a number, which mostly follows the shapes.
         for node, name, setting in sorted(given, key=lambda each: bool(re.search(r"=(?!1$)\W*\d", each[2])))[
             :MOST_ATTRIBUTES
         ]:
-            # The name may be our own operator's, which the framework's spelling does not use.
-            is_theirs = re.search(rf"\b{name}(?:: \w+)? ?=", self.trial.program.source)
-            words = f"with {setting if is_theirs else setting.replace('=', ' ', 1)}"
+            spelled = self.spelled(name, setting)
+            words, is_theirs = f"with {spelled}", spelled == setting
             right = f"with the default {name}" if is_theirs else f"with the usual {name}"
             if is_theirs and not self.trigger:  # If the default does not fit, this is all that is unusual.
                 self.trigger[f"attribute {name}"] = words
