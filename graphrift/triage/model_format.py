@@ -1,4 +1,4 @@
-"""What is unusual about the way an ONNX model is written: its versions, and how it lists its weights."""
+"""What is unusual in how an ONNX model is written: its versions, its weights, its omitted attributes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrift.cases.generated import GraphCase
 from graphrift.ir.graph import DEFAULT_OPSET
+from graphrift.ops import REGISTRY
 
 if TYPE_CHECKING:
     from graphrift.cases.onnx_model import OnnxCase
@@ -61,3 +62,17 @@ def usual_formats(case: OnnxCase) -> Iterator[Format]:
             converted.ir_version = header.ir_version
             words, right = f"in a model of opset {opset}", f"in opset {DEFAULT_OPSET}"
             yield Format("opset", words, right, type(parts).of(converted, case.feeds, {}))
+
+
+def defaults_given(case: GraphCase | OnnxCase) -> Iterator[tuple[str, Any]]:
+    """For each attribute that a node leaves out, by its name: the edit that writes its default. A tool may
+    take another default than the specification does, or none."""
+    if not isinstance(case, GraphCase):
+        from graphrift.cases.onnx_model.rebuild import with_a_default_given
+
+        yield from with_a_default_given(case.parts)
+        return
+    for node in case.graph.nodes:
+        for name, default in REGISTRY[node.op].defaults.items():
+            if name not in node.attrs and default is not None:
+                yield name, case.editor().change(node, attrs={**node.attrs, name: default})

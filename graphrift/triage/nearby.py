@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ from graphrift.triage.signature import error_of
 
 LONGEST_GRAPH = 5000
 MOST_ATTRIBUTES = 3
+MOST_DEFAULTS = 6
 FEW_NODES = 4
 """In a longer pattern, an attribute, an axis or a size that is changed only keeps it from matching."""
 LEAST_TELLING_SIZE = 5
@@ -196,7 +198,7 @@ class _Study:
         if is_short:
             self.attributes(whole)
         if DIALECTS[self.trial.case.dialect].onnx_model:
-            self.format(self.trial.case)
+            self.format(self.trial.case, is_short)
         if len(operations := self.trial.case.operations()) == 1 and not (
             self.trigger or error_of(self.verdict)
         ):
@@ -214,12 +216,16 @@ class _Study:
         is_theirs = re.search(rf"\b{name}(?:: \w+)? ?=", self.trial.program.source)
         return setting if is_theirs else setting.replace("=", " ", 1)
 
-    def format(self, case: Any) -> None:
+    def format(self, case: Any, is_short: bool) -> None:
         if isinstance(case, GraphCase):
             self.trigger |= model_format.left_by_the_reducer(case)
         else:
             for key, words, right, parts in model_format.usual_formats(case):
                 self.vary(key, words, partial(Search.attempt, build=case.edited, ways=[parts]), right)
+        for name, edit in islice(model_format.defaults_given(case), MOST_DEFAULTS * is_short):
+            given = partial(Search.attempt, build=case.edited, ways=[edit])
+            right = f"with the default {name} written out"
+            self.vary(f"attribute {name} omitted", f"when {name} is omitted", given, right)
         if "empty" not in self.trigger and re.search(r"int64\[0\] k\d+ =", self.trial.program.source):
             self.trigger["attribute list"] = "with an empty list as an operand"
 

@@ -181,3 +181,14 @@ def tidied(parts: Parts) -> Parts:
     edge = {*parts.feeds[0], *parts.constants, *parts.outputs}
     declared = {name: value for name, value in parts.declared.items() if name in edge}
     return replace(parts, header=header, nodes=nodes, declared=declared)
+
+
+def with_a_default_given(parts: Parts) -> Iterator[tuple[str, Parts]]:
+    """For each attribute that a node leaves out, by its name: the same model with its default written."""
+    for node in parts.nodes:
+        schema, given = _schema(node, parts), {attribute.name for attribute in node.attribute}
+        for name, attribute in sorted(schema.attributes.items()) if schema else ():
+            if name not in given and attribute.default_value.type:
+                explicit = copy(node)
+                explicit.attribute.append(attribute.default_value)
+                yield name, replace(parts, nodes=[explicit if one is node else one for one in parts.nodes])
