@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphrift.cases.generated import GraphCase
 from graphrift.ir.graph import DEFAULT_OPSET
+from graphrift.ir.types import Invalid
 from graphrift.ops import REGISTRY
 
 if TYPE_CHECKING:
@@ -75,4 +76,11 @@ def defaults_given(case: GraphCase | OnnxCase) -> Iterator[tuple[str, Any]]:
     for node in case.graph.nodes:
         for name, default in REGISTRY[node.op].defaults.items():
             if name not in node.attrs and default is not None:
-                yield name, case.editor().change(node, attrs={**node.attrs, name: default})
+                edit = case.editor().change(node, attrs={**node.attrs, name: default})
+                with suppress(Invalid):  # Where the opset lacks the attribute, other nodes say it.
+                    if _mentions(case.edited(edit), name) > _mentions(case, name):
+                        yield name, edit
+
+
+def _mentions(case: GraphCase, attribute: str) -> int:
+    return len(re.findall(rf"\b{attribute}(?:: \w+)? =", case.program().source))

@@ -78,6 +78,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("openvino-9fc00ac2", "LpNormalization is wrong for values as small as 0.006"),
         ("onnxruntime-fbb14f25", "with a vector as a factor"),
         ("onnxoptimizer-34f525ff", "in fuse_consecutive_log_softmax when axis is omitted"),
+        ("onnxruntime-transformers-cb67a19c", "when epsilon is omitted"),
         ("tvm-c5682361", "its second output"),
         ("onnxsim-077082df", "gives an invalid model after eliminate_loop_with_const_trip_count"),
     ],
