@@ -13,8 +13,8 @@ OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 ORDER = (
     "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
-    "scalar", "rank", "order", "symbolic", "calls", OPTION, "shared", "second use", "attribute", "size",
-    "given", "constant", "fraction", "opset", "listed",
+    "scalar", "rank", "inner axis", "body", "order", "symbolic", "calls", OPTION, "shared", "second use",
+    "attribute", "size", "given", "constant", "fraction", "opset", "listed",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")

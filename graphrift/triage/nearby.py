@@ -34,6 +34,7 @@ from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, with
 from graphrift.triage.diagnosis import Diagnosis, Nearby
 from graphrift.triage.fading import fades, is_faint
 from graphrift.triage.finding import Finding
+from graphrift.triage.graph_variants import of_graph
 from graphrift.triage.privacy import scrub
 from graphrift.triage.reduce import same_failure
 from graphrift.triage.signature import error_of
@@ -195,7 +196,12 @@ class _Study:
             self.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
         is_short = len(self.trial.case.operations()) <= FEW_NODES
         self.operands(case, is_short)
-        if is_short:
+        for key, words, right, other in of_graph(case) if isinstance(case, GraphCase) else ():
+            self.learn(key, words, self.judge(replace(self.trial, case=other)), right)
+        # Leaving out one argument may change how the others are spelled.
+        if "None" in self.verdict.message and re.search(r"\(.*, None, \d", self.trial.program.source):
+            self.trigger["attribute None"] = "when an argument is None"
+        elif is_short:
             self.attributes(whole)
         if DIALECTS[self.trial.case.dialect].onnx_model:
             self.format(self.trial.case, is_short)
@@ -252,6 +258,8 @@ class _Study:
     def operands(self, case: Dataflow, is_short: bool) -> None:
         is_plain = is_short and self.verdict.symptom == "wrong-value" and "values" not in self.trigger
         by_value = variants.of_values(case.whole, is_faint(self.verdict)) if is_plain else ()
+        if is_short and not self.verdict.mismatch:
+            by_value = variants.zero_constants(case.whole)
         by_setting = variants.of_settings(case.whole) if is_short else ()
         for variant in (*by_value, *by_setting, *variants.of_operands(case), *variants.of_results(case)):
             self.cut(variant.key, variant.words, variant.ways, variant.right)

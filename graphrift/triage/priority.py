@@ -34,4 +34,5 @@ def of_conditions(symptom: str, conditions: Mapping[str, str], options: Options,
         *tracker.ordinary,
         *(name for name, value in tracker.defaults.items() if options.get(name) == value),
     }
-    return HIGH if symptom.startswith("wrong") and names <= usual and "values" not in conditions else NORMAL
+    is_hard = any(key.startswith("values") for key in conditions)
+    return HIGH if symptom.startswith("wrong") and names <= usual and not is_hard else NORMAL

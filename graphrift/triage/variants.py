@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from graphrift.numerics.traits import traits_of
 from graphrift.ops import REGISTRY
 from graphrift.reduction.cut import Cut, Dataflow, Node
 
+Shape: TypeAlias = tuple[int, ...]
+
+INNER_AXIS = ("inner axis", "when it reduces another axis than the last", "over the last axis")
 FIRST_OUTPUT = "for its first output"
 SMALL_FLOAT = 0.05
 SMALL_INTEGER = 11
@@ -95,6 +98,11 @@ def of_operands(case: Dataflow) -> Iterator[Variant]:
     if ranks := _raising_ranks(case):
         lower = whole.mapped(lambda name, x: x.reshape(x.shape[x.ndim - ranks[name] :]), ranks)
         yield Variant("rank", "when broadcasting raises the rank", "when the rank stays", [lower])
+    elif shapes := _widening(case):
+        narrow = whole.mapped(lambda name, x: np.array(x[tuple(map(slice, shapes[name]))]), shapes)
+        yield Variant("rank kept", "when broadcasting widens the result", "when the shape stays", [narrow])
+    if len(whole.nodes) > 1 and (axes := _inner_axes(case)):
+        yield Variant(*INNER_AXIS, [whole.mapped(lambda _, x: np.full(1, -1, x.dtype), axes)])
     if len(whole.nodes) == 1 and _broadcasts(whole.nodes[0]) and len({x.shape for x in data.values()}) > 1:
         shape = np.shape(case.recorded(whole.nodes[0].results[0])[0])
         alike = whole.mapped(lambda _, x: np.resize(x, shape), data)
@@ -133,17 +141,59 @@ def output_words(is_second: bool) -> str:
     return f"for {'its second' if is_second else 'a later'} output"
 
 
+def zero_constants(whole: Cut) -> Iterator[Variant]:
+    """Only these can matter to a failure before anything has run."""
+    data = data_of(whole)
+    zeros = [
+        name
+        for name, x in whole.constants.items()
+        if name in data and is_float(x.dtype) and x.size and not x.any()
+    ]
+    if zeros:
+        yield Variant("zero", "for a constant of zero", "for another", [whole.mapped(_without_zeros, zeros)])
+
+
+def _broadcast_leaves(case: Dataflow) -> Iterator[tuple[str, Shape, Shape]]:
+    """Each leaf that meets a computed value, with its own shape and that value's."""
+    leaves = case.whole.leaves
+    for node in filter(_broadcasts, case.whole.nodes):
+        computed = [case.recorded(name)[0] for name in node.reads if name not in leaves]
+        if shapes := [x.shape for x in computed if isinstance(x, np.ndarray)]:
+            other = np.broadcast_shapes(*shapes)
+            yield from ((name, leaves[name][0].shape, other) for name in node.reads if name in leaves)
+
+
 def _raising_ranks(case: Dataflow) -> dict[str, int]:
-    """The leaves whose leading axes of size 1 add to a computed value's, each with that value's rank."""
-    whole, found = case.whole, dict[str, int]()
-    for node in whole.nodes:
-        if _broadcasts(node):
-            computed = [case.recorded(name)[0] for name in node.reads if name not in whole.leaves]
-            ranks = [x.ndim for x in computed if isinstance(x, np.ndarray)]
-            for name in whole.leaves.keys() & node.reads if ranks else ():
-                shape, rank = whole.leaves[name][0].shape, max(ranks)
-                found |= {name: rank} if set(shape[: max(0, len(shape) - rank)]) == {1} else {}
-    return found
+    """Those whose leading axes of size 1 add to the computed value's, each with that value's rank."""
+    pairs = _broadcast_leaves(case)
+    return {
+        name: len(other) for name, own, other in pairs if set(own[: max(0, len(own) - len(other))]) == {1}
+    }
+
+
+def _widening(case: Dataflow) -> dict[str, Shape]:
+    """The constants that stretch an axis of the computed value, each with the shape that does not."""
+    narrowed = (
+        (name, own, tuple(map(min, own, other[len(other) - len(own) :])))
+        for name, own, other in _broadcast_leaves(case)
+        if name in case.whole.constants and len(own) <= len(other)
+    )
+    return {name: narrow for name, own, narrow in narrowed if narrow != own}
+
+
+def _inner_axes(case: Dataflow) -> list[str]:
+    """The constants that are a reduction's axes, unless they name the last one alone."""
+    constants = case.whole.constants
+    reads = (
+        node.reads for node in case.whole.nodes if node.op.startswith("reduce_") and len(node.reads) == 2
+    )
+    return [
+        axes
+        for x, axes in reads
+        if axes in constants
+        and (rank := np.ndim(case.recorded(x)[0])) > 1
+        and constants[axes].tolist() not in ([-1], [rank - 1])
+    ]
 
 
 def _settings(whole: Cut) -> set[str]:
