@@ -49,6 +49,7 @@ PROMISES = {
     "fuse-conv": OPTIMIZER,
     "torch-onnx": ONNX,
     "tvm": _TVM,
+    "tf-tvm": ONNX,  # TVM cannot answer for a NaN that the converter before it may make.
     "tflite-tvm": TFLITE,
     "pytorch": _TORCH,
     "xla": XLA,

@@ -281,3 +281,10 @@ def test_hits_of_one_bug_read_the_same(bug):
 
 def test_different_bugs_read_differently():
     assert len({normalize(headline(bug["hits"][0])) for bug in MESSAGES.values()}) == len(MESSAGES)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if BUILT_IN[name].builds_on])
+def test_tvm_answers_for_no_special_value_that_the_converter_before_it_may_lose(name):
+    route = BUILT_IN[name]
+    own, earlier = (each.profile.standard.promises for each in (route, BUILT_IN[route.builds_on]))
+    assert own - {"specified"} <= earlier
