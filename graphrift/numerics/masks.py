@@ -113,7 +113,8 @@ def traps(traits: Traits, operands: Sequence[Value]) -> bool:
         return False
     x, y = operands
     lowest = True if x.open is not None else x.data == np.iinfo(x.data.dtype).min
-    return y.open is not None or bool(((y.data == 0) | ((y.data == -1) & lowest)).any())
+    # A kernel may check its whole divisor first, even if the dividend is empty.
+    return y.open is not None or bool((y.data == 0).any() or ((y.data == -1) & lowest).any())
 
 
 def inherited(

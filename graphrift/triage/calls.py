@@ -30,7 +30,7 @@ _GLUE = {
     "squeeze",
 }
 # Keywords that make another operator of a call, and so are no attribute of ours.
-_ANOTHER_OPERATOR = ("batch_dims", "accumulate")
+_ANOTHER_OPERATOR = ("batch_dims",)
 
 
 def calls_of(case: Case) -> list[str]:

@@ -100,3 +100,8 @@ def test_softmax_over_several_axes_ended_with_opset_12():
 def test_a_slope_of_nan_is_not_held_against_tensorflows_spelling(workers):
     case = hard(lambda g, x, slope: g.prelu(x, slope), [2.0, -2.0], [np.nan, 0.5], dialect="tf")
     assert agrees(workers, case)
+
+
+def test_a_zero_divisor_is_refused_beside_an_empty_dividend_too():
+    with pytest.raises(Invalid, match="may trap"):
+        hard(lambda g, x, y: g.div(x, y), np.zeros((2, 0), "int64"), np.int64([[2], [0]]))
