@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,6 +29,9 @@ from graphrift.reduction.cut import Cut
 from graphrift.reduction.passes import passes
 from graphrift.reduction.search import Passes, Search, first_failing
 from graphrift.reduction.tensors import smaller_sizes
+
+if TYPE_CHECKING:
+    from graphrift.cases.onnx_model import OnnxCase
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,19 @@ class GraphCase:
 
     def program(self) -> Program:
         return self._program
+
+    def respelled(self, source: str) -> "GraphCase":
+        """With another program, which has to compute the same. Edits and files know nothing of it."""
+        case = replace(self)
+        vars(case)["_program"] = replace(self._program, source=source)
+        return case
+
+    def as_onnx_model(self) -> "OnnxCase":
+        from onnx.parser import parse_model
+
+        from graphrift.cases.onnx_model import OnnxCase
+
+        return OnnxCase(parse_model(OnnxWriter.text(self.graph)), self.feeds)
 
     def expected(self) -> Results:
         names = (*self.graph.outputs, *self.graph.inputs)
@@ -248,19 +264,13 @@ def _as_onnx_model(search: Search) -> None:
     them has the same skeleton whichever operator brought it in."""
     if not DIALECTS[search.case.dialect].onnx_model:
         return
-    from onnx.parser import parse_model
 
-    from graphrift.cases.onnx_model import OnnxCase
-
-    def converted(case: GraphCase) -> OnnxCase:
-        return OnnxCase(parse_model(OnnxWriter.text(case.graph)), case.feeds)
-
-    def evaluated(case: GraphCase) -> OnnxCase:
-        (model := converted(case)).expected()
+    def evaluated(case: GraphCase) -> "OnnxCase":
+        (model := case.as_onnx_model()).expected()
         return model
 
     ops = [operation.op for operation in search.case.operations()]
-    if [operation.op for operation in converted(search.case).operations()] != ops:
+    if [operation.op for operation in search.case.as_onnx_model().operations()] != ops:
         while any(node.inner for node in search.case.whole.nodes) and smaller_sizes(search):
             pass  # Only our own bodies can change their sizes.
         search.attempt(evaluated, [search.case], ("as a model", *ops))

@@ -67,7 +67,8 @@ def _changed(node: Node, change: cuts.Node) -> Node:
     op, inputs = change.usual or node.op, node.inputs[change.operands]
     kept = set(REGISTRY[op].defaults if change.usual else node.attrs) - set(change.omitted)
     attrs = {key: value for key, value in node.attrs.items() if key in kept}
-    if (op, inputs, len(attrs)) == (node.op, node.inputs, len(node.attrs)):
+    attrs |= {key: tuple(value) if isinstance(value, list) else value for key, value in change.given.items()}
+    if not change.given and (op, inputs, len(attrs)) == (node.op, node.inputs, len(node.attrs)):
         return node  # The same object, so that its values are not computed again.
     return replace(node, op=op, inputs=inputs, attrs=attrs, spelling=0 if change.usual else node.spelling)
 

@@ -34,6 +34,8 @@ class Node:
     """Another operator in its place."""
     operands: slice = field(default_factory=lambda: slice(None))
     omitted: Collection[str] = ()
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Attributes with a new value."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,7 @@ HEADLINES = (
     r"failed to run FX node with fake tensors: .*?\): got ([^\n]*)",
     rf"## Exception summary\s+<class '[\w.]+'>: {_WORDS}([^\n]*)",
     r"## Exception summary\s+([^\n]*)",
+    r"\b(\w+Error): While executing %",  # It had no words of its own.
     r"^(?:(?:InductorError|LoweringException|InternalTorchDynamoError): |BackendCompilerFailed: [^\n]*\n)*"
     rf"(?:\w+: {_WORDS})?([^\n]*)",
 )

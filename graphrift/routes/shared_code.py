@@ -19,6 +19,15 @@ _NAMES = {
     "onnxruntime-transformers": {"FusionSkipSimplifiedLayerNormalization": "FusionSkipLayerNormalization"},
 }
 
+# Operators that run the code of another, in a failure that has all of these: a system, passes, operators
+# and needs. A need that only the first operator has becomes empty.
+_OPERATORS = {
+    ("decomposition/aten.std",): {"std_mean": "std", "getitem": "std"},
+    ("add_0_rule", "value=tiny"): {"sub": "add"},
+    ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
+    ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
+}
+
 # Normalized errors that are the same slip after any pass and for any operator.
 _ERRORS = (
     # Before IR version 4 every initializer is an input too. A tool either minds that or does not.
@@ -31,14 +40,20 @@ _SUMS = frozenset(f"reduce_{how}" for how in ("sum", "mean", "prod", "l1", "sum_
 _CACHES = frozenset({"config.fx_graph_cache"})
 
 
-def shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -> tuple[str, ...]:
+def shared_skeleton(
+    system: str, ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The operators and the needs."""
+    for marks, others in _OPERATORS.items():
+        if {system, *blame, *ops, *needs}.issuperset(marks):
+            ops, needs = (sorted({others.get(name, name) for name in each} - {""}) for each in (ops, needs))
+    return _shared_ops(ops, blame, needs), tuple(needs)
+
+
+def _shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -> tuple[str, ...]:
     """Reductions of integers share their accumulator, and a cache is the same for all operators."""
     if blame and _CACHES.issuperset(blame):
         return ()
-    if tuple(blame) == ("decomposition/aten.std",) and set(ops) - {"getitem"} == {"std_mean"}:
-        return ("std",)
-    if tuple(blame) == ("add_0_rule",) and "value=tiny" in needs:
-        ops = ["add" if op == "sub" else op for op in ops]
     if blame:  # A graph pass sees a write as its functional form, whose name captured graphs have for both.
         ops = sorted({"full_like" if op == "fill_" else op.removesuffix("_") for op in ops})
     is_long = any(need == "value=int-limit" or need.startswith("through ") for need in needs)

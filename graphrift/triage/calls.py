@@ -11,6 +11,7 @@ from graphrift.emit import DIALECTS
 from graphrift.reduction.cut import Dataflow
 
 LONGEST_EXPRESSION = 24
+INSIDE = " (in a body)"
 
 _SETTING_UP = re.compile(
     r"\.(?:compile|function|tensor|constant|rand\w*|ones|zeros|\w*seed|allclose|equal)$|testing|random"
@@ -31,6 +32,12 @@ _GLUE = {
 }
 # Keywords that make another operator of a call, and so are no attribute of ours.
 _ANOTHER_OPERATOR = ("batch_dims",)
+# Spellings that most readers would take for another operator.
+_TWO_MEANINGS = {
+    ("x[y]", "compress"): "x[mask]",
+    ("tf.where", "nonzero"): "tf.where(condition)",
+    ("torch.where", "nonzero"): "torch.where(condition)",
+}
 
 
 def calls_of(case: Case) -> list[str]:
@@ -42,8 +49,26 @@ def calls_of(case: Case) -> list[str]:
     if not isinstance(case, Dataflow):
         return [operation.op for operation in operations]
     source = case.program().source
-    if DIALECTS[case.dialect].onnx_model:
-        return [_onnx_name(operation, source) for operation in operations]
+    is_model = DIALECTS[case.dialect].onnx_model
+    names = [_onnx_name(each, source) for each in operations] if is_model else _python_names(case, source)
+    outer = {name for node in case.whole.nodes for name in node.results}
+    has_bodies = any(node.inner for node in case.whole.nodes)
+    return [
+        _with_equation(name, each) + INSIDE * (has_bodies and outer.isdisjoint(each.outputs))
+        for name, each in zip(names, operations)
+    ]
+
+
+def _with_equation(name: str, operation: Operation) -> str:
+    """An einsum is as many operators as there are equations."""
+    equation = (
+        re.search(r"[\w.]+(?:,[\w.]+)*->[\w.]*", operation.detail) if operation.op == "einsum" else None
+    )
+    return f'{name}("{equation[0]}")' if equation else name
+
+
+def _python_names(case: Case, source: str) -> list[str]:
+    operations = case.operations()
     values = {
         name.id: statement.value
         for statement in ast.walk(ast.parse(source))
@@ -53,7 +78,8 @@ def calls_of(case: Case) -> list[str]:
         if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)
     }
     of_the_graph = {name for operation in operations for name in (*operation.inputs, *operation.outputs)}
-    return [_python_name(operation, values, of_the_graph) for operation in operations]
+    names = [_python_name(operation, values, of_the_graph) for operation in operations]
+    return [_TWO_MEANINGS.get((name, each.op), name) for name, each in zip(names, operations)]
 
 
 def _onnx_name(operation: Operation, source: str) -> str:
@@ -66,7 +92,8 @@ def _onnx_name(operation: Operation, source: str) -> str:
             operands = found[2].partition(")")[0].rpartition("(")[2]
             steps = set(re.findall(r"\bt\d+\b", operands)).difference(operation.inputs)
             is_another = steps and _likeness(found[1], own) <= 0
-            return f"{own} (written out)" if is_another else found[1]
+            is_square = found[1] == "Mul" and len(set(operands.split(", "))) == 1
+            return f"{own} (written out)" if is_another else found[1] + "(x, x)" * is_square
     return own
 
 

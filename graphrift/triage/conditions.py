@@ -11,10 +11,11 @@ from graphrift.routes.tracker import Tracker
 
 OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
+SECOND_USE = "when an intermediate result has a second use"
 ORDER = (
     "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
-    "scalar", "rank", "inner axis", "body", "order", "symbolic", "calls", OPTION, "shared", "second use",
-    "attribute", "size", "given", "constant", "fraction", "opset", "listed",
+    "rank", "scalar", "inner axis", "body", "order", "symbolic", "calls", OPTION, "shared", "second use",
+    "spelling", "attribute", "number", "size", "given", "constant", "fraction", "opset", "listed", "omitted",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")
@@ -76,7 +77,7 @@ def remaining(
     }
     uses = [*outputs, *(name for each in operations for name in set(each.inputs))]
     if len(outputs) > 1 and any(uses.count(name) > 1 for name in computed):
-        conditions["second use"] = "when an intermediate result has a second use"
+        conditions["second use"] = SECOND_USE
     return conditions
 
 
@@ -104,11 +105,11 @@ def without_option(name: str, value: Any, usual: Any, tracker: Tracker) -> str:
 
 
 def joined(phrases: Sequence[str]) -> str:
-    """Two that start with the same word share it, but a pass and a model are no pair."""
+    """Two that start with the same word share it, but a model or an output pairs with nothing."""
     text = previous = ""
     for phrase in phrases:
         first, _, rest = phrase.partition(" ")
-        shares = first == previous and not phrase.startswith("in a model")
+        shares = first == previous and not phrase.startswith(("in a model", "for its "))
         text, previous = f"{text} and {rest}" if shares else f"{text} {phrase}", first
     return text.strip()
 

@@ -19,7 +19,7 @@ from graphrift.oracles.verdict import Verdict
 from graphrift.reduction.hard_values import hard_values
 from graphrift.routes import BUILT_IN, TRACKERS, tracker_of
 from graphrift.routes.tracker import Tracker
-from graphrift.triage.calls import calls_of
+from graphrift.triage.calls import INSIDE, calls_of
 from graphrift.triage.conditions import FAILS, RIGHT, blame_words, joined, ordered, remaining
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.needs import needs_of_error, needs_of_graph
@@ -315,7 +315,9 @@ class Finding:
         """The operators, in the order in which they run. Of many, only the distinct ones."""
         names = self.calls or self.ops
         if len(names) > 2:  # A body of control flow is seldom without one.
-            names = [name for name in names if not name.lower().endswith("identity")] or names
+            names = [
+                name for name in names if not name.removesuffix(INSIDE).lower().endswith("identity")
+            ] or names
         return names if len(names) <= NAMED else list(dict.fromkeys(names))
 
     @property
@@ -332,9 +334,9 @@ class Finding:
         told = {
             key: words
             for key, words in self.conditions.items()
-            if not (brief and guilty and key == "constant")
+            if not (brief and (guilty or "zero" in self.conditions) and key == "constant")
         }
-        words = list(ordered(told))[: IN_A_TITLE if brief else None]
+        words = list(dict.fromkeys(ordered(told)))[: IN_A_TITLE if brief else None]
         place = sum(each.startswith("for ") for each in words)
         return joined([*words[:place], *[guilty] * bool(guilty), *words[place:]])
 

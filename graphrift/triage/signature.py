@@ -10,7 +10,7 @@ from functools import cached_property
 from graphrift.cases.case import Case
 from graphrift.ir.types import NUMPY
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes.shared_code import shared_error, shared_names, shared_ops
+from graphrift.routes.shared_code import shared_error, shared_names, shared_skeleton
 from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
@@ -66,7 +66,8 @@ class Signature:
     @cached_property
     def keys(self) -> frozenset[str]:
         blame, needs = (shared_names(self.system, names) for names in (self.blame, self.needs))
-        forms = {self, replace(self, blame=blame, needs=needs, ops=shared_ops(self.ops, blame, needs))}
+        ops, needs = shared_skeleton(self.system, self.ops, blame, needs)
+        forms = {self, replace(self, blame=blame, needs=needs, ops=ops)}
         keys = {
             key for form in forms for key in (*form.own_keys, *form._in_any_dtype(), *form._in_any_spelling())
         }

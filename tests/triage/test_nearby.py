@@ -24,7 +24,7 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
-from graphrift.triage.variants import of_settings
+from graphrift.triage.triggers.values import of_indices
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -83,11 +83,54 @@ def test_a_sign_that_matters_is_found(workers):
         ("pytorch-b8e70ef6", "when its body makes a constant tensor"),
         ("onnxruntime-cbeaa3e1", "when broadcasting widens the result"),
         ("tvm-c5682361", "its second output"),
-        ("onnxsim-077082df", "gives an invalid model after eliminate_loop_with_const_trip_count"),
+        ("onnxsim-077082df", "after eliminate_loop_with_const_trip_count when the loop makes no trip"),
+        ("onnxoptimizer-40b5b9d8", "in fuse_transpose_into_gemm when perm is omitted"),
+        ("onnxruntime-transformers-49c88a28", "in FusionSkipLayerNormalization when B is omitted"),
+        ("onnxoptimizer-ad122ff4", "when a branch reads a result from outside"),
+        ("onnxoptimizer-1200dc8b", "after fuse_consecutive_squeezes with a negative axis"),
+        ("onnxruntime-ff8d16f1", "after DivMulFusion when broadcasting raises the rank"),
+        ("onnxruntime-c4e8d0d5", "with an operand of LayerNormalization of shape [1]"),
+        ("onnxruntime-cae8bf5f", "after SimplifiedLayerNormFusion with keepdims=0"),
+        ("onnxruntime-a5532605", "after SkipLayerNormFusion with axis=-2"),
+        ("onnxruntime-transformers-5f2736f5", "when the scale is not that of the head size"),
+        ("onnxruntime-transformers-68160288", "when the result of a matrix product is broadcast"),
+        ("onnxslim-12764594", "in FusionConvMul when a weight of Conv is an input"),
+        ("openvino-996c7ebc", "GatherElements fails with operands of different shapes"),
+        ("pytorch-4beae4e6", "for a mix of float16 and float32 in the decomposition of aten.huber_loss"),
+        ("tvm-5510a86c", "torch.linalg.vector_norm fails with 0 as the second argument"),
+        ("tvm-92f2e1d8", "torch.slice_scatter fails with None as the fifth argument"),
+        # Without the trigger these meet another bug.
+        ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
+        ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),
+        # Written axes cure it too, but only because the pass then does not match.
+        ("onnxruntime-4395a2b3", "after EliminateSlice with steps [3]"),
+        ("onnxruntime-transformers-12e48835", "Mul → Sigmoid → Mul fails in FusionQuickGelu"),
     ],
 )
 def test_the_title_says_what_triggers_it_and_no_more(workers, name, ending):
     assert studied(workers, name).title.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("name", "subject"),
+    [
+        ("onnxoptimizer-743f2c15", 'Einsum("ii,ip->ip")'),
+        ("openvino-49298536", "If → Dropout (in a body)"),
+        ("tvm-2f64fad6", "x[mask]"),
+        ("tf2onnx-ac27760e", "tf.where(condition)"),
+    ],
+)
+def test_a_name_with_several_meanings_says_which(name, subject):
+    diagnosis = diagnosis_of(read_finding(KNOWN / name), KNOWN / name)
+    assert Finding.of(diagnosis, diagnosis.trial.route.name, {}).subject == subject
+
+
+def test_no_format_is_named_if_any_rewriting_cures_it(workers, planted):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 11]> m (float[1] x) => (float[1] y) <float[1] idle = {2}>'
+        " { y = Neg(x) }"
+    )
+    assert "opset" not in planted_title(workers, planted, model, "len(model.graph.initializer)")
 
 
 def test_a_title_has_the_signal_and_not_what_was_printed_before():
@@ -189,5 +232,5 @@ def test_the_order_of_a_products_operands_is_named_only_if_it_matters(workers, p
 @pytest.mark.parametrize(("indices", "apart"), [([1, 1], [[0, 1]]), ([1, 0], [])])
 def test_repeated_indices_are_tried_apart(indices, apart):
     case = hard(lambda g, x: g.gather(x, g.constant(indices, "int64")), [3.0, 4.0])
-    ways = [variant.ways[0] for variant in of_settings(case.whole) if variant.key == "index twice"]
-    assert [x.tolist() for way in ways for x in way.constants.values()] == apart
+    others = [variant.case for variant in of_indices(case) if variant.key == "index twice"]
+    assert [x.tolist() for other in others for x in other.whole.constants.values()] == apart

@@ -86,6 +86,13 @@ COMPILED = replace(
             False,
         ),
         (wrong(("config.fx_graph_cache",), "clip"), wrong(("config.fx_graph_cache",), "add"), True),
+        (
+            replace(wrong((), "compress").needing("bool", "empty"), system="openvino"),
+            replace(wrong((), "gather").needing("empty"), system="openvino"),
+            True,
+        ),
+        (wrong((), "compress").needing("bool", "empty"), wrong((), "gather").needing("empty"), False),
+        (*(replace(wrong((), op), system="tf2onnx") for op in ("masked_fill", "where")), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

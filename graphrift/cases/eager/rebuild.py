@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def _changed(node: Node, change: cuts.Node, cut: cuts.Cut) -> Node:
     if change.usual:
         return _usual(node, change.usual, change.operands)
     kwargs = {key: value for key, value in node.kwargs.items() if key not in change.omitted}
-    node = replace(node, args=node.args[change.operands], kwargs=kwargs)
+    node = replace(node, args=node.args[change.operands], kwargs={**kwargs, **change.given})
     if cut.sizes and not change.minor:
         return node.mapped(lambda leaf: cut.sizes.get(leaf, leaf) if type(leaf) is int else leaf)
     return node
@@ -136,16 +137,20 @@ def views_inside(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable
 
 
 def ordinary_numbers(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
-    """A 2 in place of the hard Python numbers of a node."""
+    """A 2 in place of the hard Python numbers of a node, and then a 2 with the sign of each."""
 
-    def tamed(leaf: Argument) -> Argument:
+    def tamed(negative: int, leaf: Argument) -> Argument:
         if type(leaf) is float and is_hard(np.array(leaf)):
-            return 2.0
-        return 2 if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")) else leaf
+            return float(negative if leaf < 0 else 2)
+        if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")):
+            return negative if leaf < 0 else 2
+        return leaf
 
     for node in graph.nodes:
-        if repr(other := node.mapped(tamed)) != repr(node):
-            yield ("numbers", node.name), FedGraph(graph.with_node(other), feeds)
+        others = {repr(other): other for other in (node.mapped(partial(tamed, two)) for two in (2, -2))}
+        for place, (text, other) in enumerate(others.items()):
+            if text != repr(node):
+                yield ("numbers", node.name, place), FedGraph(graph.with_node(other), feeds)
 
 
 def fewer_gradients(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:

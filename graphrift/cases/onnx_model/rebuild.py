@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
 import onnx.inliner
 from onnx import ModelProto, NodeProto, helper
 
@@ -24,7 +25,7 @@ from graphrift.cases.onnx_model.protos import (
     walk,
 )
 from graphrift.emit.weights import by_file
-from graphrift.ir.types import Invalid, require
+from graphrift.ir.types import Array, Invalid, require
 from graphrift.reduction.cut import Cut, Node
 
 Ideas: TypeAlias = Iterator[tuple[Hashable, Parts]]
@@ -52,7 +53,7 @@ def whole(parts: Parts) -> Cut:
     return Cut(nodes, parts.outputs, parts.feeds, parts.constants, symbols)
 
 
-def _schema(node: NodeProto, parts: Parts) -> onnx.defs.OpSchema | None:
+def schema_of(node: NodeProto, parts: Parts) -> onnx.defs.OpSchema | None:
     versions = {entry.domain: entry.version for entry in parts.header.opset_import}
     with suppress(onnx.defs.SchemaError):
         return onnx.defs.get_schema(node.op_type, versions.get(node.domain, 1), node.domain)
@@ -60,12 +61,13 @@ def _schema(node: NodeProto, parts: Parts) -> onnx.defs.OpSchema | None:
 
 
 def _optional(node: NodeProto, parts: Parts) -> list[str]:
-    schema = None if node.op_type == "Constant" else _schema(node, parts)
+    schema = None if node.op_type == "Constant" else schema_of(node, parts)
     return [name for name, attribute in schema.attributes.items() if not attribute.required] if schema else []
 
 
 def rebuilt(parts: Parts, cut: Cut) -> Parts:
-    nodes = [renamed(_changed(parts.nodes[node.place], node, parts), cut.aliases) for node in cut.nodes]
+    added: dict[str, Array] = {}
+    nodes = [renamed(_changed(node, parts, added), cut.aliases) for node in cut.nodes]
     before = {**parts.constants, **parts.feeds[0]}
     if any(map(bodies, nodes)) and len(cut.feeds) == len(parts.feeds):
         # A body declares its own sizes, and the checker does not hold a loop's operands to them.
@@ -78,7 +80,7 @@ def rebuilt(parts: Parts, cut: Cut) -> Parts:
     return replace(
         parts,
         nodes=nodes,
-        constants=cut.constants,
+        constants={**cut.constants, **added},
         feeds=cut.feeds,
         outputs=cut.outputs,
         declared=declared,
@@ -90,16 +92,26 @@ def rebuilt(parts: Parts, cut: Cut) -> Parts:
     )
 
 
-def _changed(node: NodeProto, change: Node, parts: Parts) -> NodeProto:
+def _changed(change: Node, parts: Parts, added: dict[str, Array]) -> NodeProto:
+    """`added` gathers the constants for what is given to an operator that takes it as an operand."""
+    node = parts.nodes[change.place]
     inputs = node.input[change.operands]
-    if not (change.usual or change.omitted or list(inputs) != list(node.input)):
+    if not (change.usual or change.omitted or change.given or list(inputs) != list(node.input)):
         return node
     op_type = change.usual.title().replace("_", "") or node.op_type
     edited = NodeProto(name=node.name, op_type=op_type, domain=node.domain, input=inputs, output=node.output)
-    if (schema := _schema(edited, parts)) is None or len(inputs) < schema.min_input:
+    if (schema := schema_of(edited, parts)) is None or len(inputs) < schema.min_input:
         raise Invalid(f"{op_type} does not take these operands")
-    kept = set(schema.attributes) - set(change.omitted)
+    kept = set(schema.attributes) - {*change.omitted, *change.given}
     edited.attribute.extend(attribute for attribute in node.attribute if attribute.name in kept)
+    formals = [formal.name for formal in schema.inputs]
+    for name, value in change.given.items():
+        if name in formals:
+            edited.input.extend([""] * (formals.index(name) + 1 - len(edited.input)))
+            edited.input[formals.index(name)] = constant = f"{node.output[0]}_{name}"
+            added[constant] = np.asarray(value)
+        else:
+            edited.attribute.append(helper.make_attribute(name, value))
     return edited
 
 
@@ -181,14 +193,3 @@ def tidied(parts: Parts) -> Parts:
     edge = {*parts.feeds[0], *parts.constants, *parts.outputs}
     declared = {name: value for name, value in parts.declared.items() if name in edge}
     return replace(parts, header=header, nodes=nodes, declared=declared)
-
-
-def with_a_default_given(parts: Parts) -> Iterator[tuple[str, Parts]]:
-    """For each attribute that a node leaves out, by its name: the same model with its default written."""
-    for node in parts.nodes:
-        schema, given = _schema(node, parts), {attribute.name for attribute in node.attribute}
-        for name, attribute in sorted(schema.attributes.items()) if schema else ():
-            if name not in given and attribute.default_value.type:
-                explicit = copy(node)
-                explicit.attribute.append(attribute.default_value)
-                yield name, replace(parts, nodes=[explicit if one is node else one for one in parts.nodes])

@@ -1,0 +1,144 @@
+"""Variants with another attribute or Python number, in the framework's own words where it has any."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import ITEM
+from graphrift.cases.eager.graph import Node as Call
+from graphrift.cases.eager.rebuild import FedGraph
+from graphrift.ir.types import Invalid
+from graphrift.reduction.cut import Dataflow, Node
+from graphrift.triage.triggers.variant import Variant, varied
+from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
+
+MOST_ATTRIBUTES = 3
+AXES = ("axis", "axes", "dim")
+_SETTING = r"\b(\w+)=([(\[][^)\]]*[)\]]|[^,]+)"
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+
+
+def of_optional(case: Any, trusts_modes: bool, but: Collection[str]) -> Iterator[Variant]:
+    """Each with its default. Another mode is seldom all that keeps a pass from matching."""
+    given = [each for each in _attributes(case) if each[1] in each[0].options and each[1] not in but]
+    # A mode or a flag says more than a number, which mostly follows the shapes.
+    given.sort(key=lambda each: not _is_mode(*each[1:]))
+    for place, (node, name, text) in enumerate(given):
+        if (is_mode := _is_mode(name, text)) or place < MOST_ATTRIBUTES:
+            other = varied(case, case.whole.changed(node, omitted=[name]))
+            words, right = _spelled(case, other or case, name, text)
+            yield Variant(
+                f"attribute {name} {node.place}", words, right, other, not (is_mode and trusts_modes)
+            )
+
+
+def of_numeric(case: Any) -> Iterator[Variant]:
+    """For those that have no default, or whose default does not fit: each with ones, and with zeros."""
+    for node, name, text in _attributes(case):
+        if re.fullmatch(r"[(\[]?-?\d+(?:, -?\d+)*,?[)\]]?", text):
+            old = np.array(ast.literal_eval(text))
+            for new in (np.full_like(old, n).tolist() for n in (1, 0) if (old != n).any()):
+                if other := varied(case, case.whole.changed(node, given={name: new})):
+                    words, _ = _spelled(case, other, name, text)
+                    yield Variant(f"attribute {name}", words, f"with {new} in its place", other)
+
+
+def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
+    """A fusion of several operators may take the last axis for granted."""
+    whole = cut = case.whole
+    stated = {node.place: text for node, name, text in _attributes(case) if name == "axes"}
+    for node in whole.nodes if len(whole.nodes) > 1 else ():
+        if node.op.startswith("reduce_") and (rank := np.ndim(case.recorded(node.reads[0])[0])) > 1:
+            operand = str(whole.constants.get(node.reads[-1], "")) if len(node.reads) > 1 else ""
+            if re.findall(r"-?\d+", stated.get(node.place, operand)) not in (["-1"], [str(rank - 1)]):
+                cut = cut.changed(node, given={"axes": [-1]})
+    if cut is not whole:
+        words = "when it reduces another axis than the last"
+        yield Variant("inner axis", words, "over the last axis", varied(case, cut), fragile=False)
+
+
+def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
+    """The same axes, counted from the front."""
+    whole = cut = case.whole
+    for node, name, text in _attributes(case):
+        if name in AXES and "-" in text and node.reads:
+            rank = max(np.ndim(case.recorded(value)[0]) for value in (node.reads[0], node.results[0]))
+            forward = np.array(ast.literal_eval(text)) % max(rank, 1)
+            cut = cut.changed(cut.nodes[whole.nodes.index(node)], given={name: forward.tolist()})
+    if cut is not whole:
+        yield Variant(
+            "index axis", "with a negative axis", "when it is counted from the front", varied(case, cut)
+        )
+
+
+def of_positional(case: EagerCase) -> Iterator[Variant]:
+    """The first call with another Python value in the place of each."""
+    call = case.graph.nodes[0]
+    for place, (ordinal, old) in enumerate(zip(_ORDINALS, call.args)):
+        for what, new in _replacements(old):
+            other = _with_call(case, replace(call, args=(*call.args[:place], new, *call.args[place + 1 :])))
+            yield Variant("number", f"with {what} as the {ordinal} argument", f"with {new!r} there", other)
+
+
+def _replacements(old: object) -> Iterator[tuple[str, int | float]]:
+    """Each with words for what it replaces."""
+    if old is None:  # Mostly the start or the end of a slice.
+        yield from (("None", 0), ("None", 1000))
+    if type(old) is int:
+        yield "an int", float(old)
+    if type(old) is int or type(old) is float:
+        yield repr(old), type(old)(2 if old == 1 else 1)
+
+
+def of_later_result(case: EagerCase) -> Iterator[Variant]:
+    """There a call has one result, a tuple, and a node of its own takes an item."""
+    last = case.graph.nodes[-1]
+    if last.op == ITEM and last.args[1] and tuple(case.graph.outputs) == (last.name,):
+        first = _with_call(case, replace(last, args=(last.args[0], 0)))
+        yield Variant("result", output_words(last.args[1] == 1), FIRST_OUTPUT, first, fragile=False)
+
+
+def _with_call(case: EagerCase, call: Call) -> EagerCase | None:
+    with suppress(Invalid):
+        return case.edited(FedGraph(case.graph.with_node(call), case.feeds))
+    return None
+
+
+def _attributes(case: Any) -> Iterator[tuple[Node, str, str]]:
+    details = {each.outputs: each.detail for each in case.operations()}
+    for node in case.whole.nodes:
+        yield from ((node, name, text) for name, text in re.findall(_SETTING, details.get(node.results, "")))
+
+
+def _is_mode(name: str, text: str) -> bool:
+    return not re.match(r"\W*\d", text) or (text in ("0", "1") and not re.search("axis|dim$", name))
+
+
+def _spelled(case: Any, other: Any, name: str, text: str) -> tuple[str, str]:
+    """Words for the setting, and for its default. The name may be only our own operator's."""
+    if re.search(rf"\b{re.escape(name)}(?:: \w+)? ?=", case.program().source):
+        return f"with {name}={text}", f"with the default {name}"
+    mine, others = _calls(case), _calls(other)
+    if len(gone := _keywords(mine) - _keywords(others)) == 1:
+        return f"with {min(gone)}", f"with the default {min(gone).partition('=')[0]}"
+    if len(mine) == len(others) and _arguments(mine) < _arguments(others):
+        return "without its optional arguments", "with them"
+    return f"with {name} {text}", f"with the usual {name}"
+
+
+def _calls(case: Any) -> list[ast.Call]:
+    return [each for each in ast.walk(ast.parse(case.program().source)) if isinstance(each, ast.Call)]
+
+
+def _keywords(calls: list[ast.Call]) -> set[str]:
+    return {ast.unparse(each) for call in calls for each in call.keywords}
+
+
+def _arguments(calls: list[ast.Call]) -> int:
+    return sum(len(call.args) + len(call.keywords) for call in calls)

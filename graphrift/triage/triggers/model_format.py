@@ -1,0 +1,99 @@
+"""Variants that write an ONNX model in another way: its versions, its weights, what it leaves out."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import onnx.version_converter
+
+from graphrift.cases.generated import GraphCase
+from graphrift.cases.onnx_model import OnnxCase
+from graphrift.cases.onnx_model.omitted import omissions
+from graphrift.cases.onnx_model.parts import SEPARATE_INITIALIZERS, Parts
+from graphrift.cases.onnx_model.protos import copy
+from graphrift.ir.graph import DEFAULT_OPSET
+from graphrift.ir.types import Invalid
+from graphrift.reduction.cut import Cut
+from graphrift.triage.triggers.variant import Variant, varied
+
+IR_3 = "in a model of IR version 3"
+LISTED = "when initializers are listed as inputs"
+USUAL_IR = 8
+MOST_OMISSIONS = 12
+
+
+def left_by_the_reducer(case: GraphCase) -> dict[str, str]:
+    """On a graph of ours it has tried the usual style, so these conditions need no further experiment."""
+    source, style, conditions = case.program().source, case.graph.style, {}
+    opset = re.search(r'opset_import: \["" : (\d+)', source)
+    if opset and int(opset[1]) != DEFAULT_OPSET:
+        conditions["opset"] = f"in a model of opset {opset[1]}"
+    if style.get("ir_3"):
+        conditions["opset"] = IR_3
+    elif style.get("constants") == "inputs":  # It stays on a model without any, where it changes nothing.
+        unlisted = case.edited(case.editor().with_style(constants=None))
+        conditions |= {"listed": LISTED} if unlisted.program().source != source else {}
+    return conditions
+
+
+def rewritten(case: GraphCase | OnnxCase) -> OnnxCase | None:
+    """The same model, as the variants are written. If that alone cures the failure, they say nothing."""
+    with suppress(Invalid):
+        model = case.as_onnx_model() if isinstance(case, GraphCase) else case
+        return model.edited(model.parts)
+    return None
+
+
+def of_versions(case: OnnxCase) -> Iterator[Variant]:
+    """The reducer leaves a model's format alone. Each of these changes the least that it can."""
+    parts, header = case.parts, copy(case.parts.header)
+    header.ir_version = max(header.ir_version, USUAL_IR)
+    if parts.header.ir_version < SEPARATE_INITIALIZERS:
+        newer = _edited(case, replace(parts, header=header))
+        yield Variant("opset", IR_3, f"in IR version {USUAL_IR}", newer, fragile=False)
+        return
+    if parts.constants.keys() & parts.overridable:
+        unlisted = _edited(case, replace(parts, overridable=()))
+        yield Variant("listed", LISTED, "when they are not", unlisted, fragile=False)
+    opset = next((each.version for each in header.opset_import if not each.domain), DEFAULT_OPSET)
+    if opset < DEFAULT_OPSET and not case.weights:
+        try:
+            converted = onnx.version_converter.convert_version(case.model, DEFAULT_OPSET)
+        except (RuntimeError, onnx.version_converter.ConvertError):
+            return
+        converted.ir_version = header.ir_version
+        other = _edited(case, Parts.of(converted, case.feeds, {}))
+        yield Variant(
+            "opset", f"in a model of opset {opset}", f"in opset {DEFAULT_OPSET}", other, fragile=False
+        )
+
+
+def of_omissions(case: OnnxCase, is_trusted: bool) -> Iterator[Variant]:
+    """A tool may take another default than the specification does, or none."""
+    cuts: dict[str, Cut] = {}
+    for node in case.whole.nodes:
+        for name, value in omissions(case, node):
+            cut = cuts.get(name, case.whole)
+            cuts[name] = cut.changed(cut.nodes[node.place], given={name: value})
+    for name, cut in list(cuts.items())[:MOST_OMISSIONS]:
+        words, right = f"when {name} is omitted", f"with the default {name} written out"
+        yield Variant(f"omitted {name}", words, right, varied(case, cut), fragile=not is_trusted)
+
+
+def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:
+    """Each as one axis, or else as one size."""
+    whole = case.whole
+    if empty := [name for name, x in whole.constants.items() if x.shape == (0,) and x.dtype == np.int64]:
+        ways = (
+            replace(whole, constants={**whole.constants, **{k: np.array([n]) for k in empty}}) for n in (0, 1)
+        )
+        words, right = "with an empty list as an operand", "with one element in it"
+        yield Variant("attribute list", words, right, varied(case, *ways), fragile=False)
+
+
+def _edited(case: OnnxCase, parts: Parts) -> OnnxCase | None:
+    with suppress(Invalid):
+        return case.edited(parts)
+    return None

@@ -1,0 +1,161 @@
+"""Which variants of a reduced case are tried, and in which order."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from graphrift.cases.case import Case
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.rebuild import ordinary_numbers
+from graphrift.cases.generated import GraphCase
+from graphrift.emit import DIALECTS
+from graphrift.ir.types import dtype_of
+from graphrift.reduction import nodes, tensors
+from graphrift.reduction.cut import Cut, Dataflow
+from graphrift.reduction.hard_values import masks
+from graphrift.reduction.search import first_failing
+from graphrift.reduction.values import ordinary_values, whole_numbers
+from graphrift.triage.causes import shares_inputs
+from graphrift.triage.fading import is_faint
+from graphrift.triage.triggers import attributes, shapes, spelling, values, wiring
+from graphrift.triage.triggers.study import Study
+from graphrift.triage.triggers.variant import Variant, first_operands, varied
+
+_STEERING = r"for (?:int64|int32|bool)(?: and (?:int64|int32|bool))?"
+
+
+def find_trigger(study: Study, case: Any) -> None:
+    _leftovers(study, case)
+    if isinstance(case, EagerCase):
+        study.each(attributes.of_later_result(case))
+        numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))
+        study.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
+    if not study.verdict.mismatch:
+        study.each(values.zero_constants(case))
+    elif study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
+        study.each(values.of_data(case, is_faint(study.verdict)))
+    study.first(shapes.of_ranks(case))
+    study.first(wiring.of_order(case))
+    study.each(
+        attributes.of_reduced_axes(case),
+        shapes.without_empty_results(case),
+        wiring.of_constants(case),
+        wiring.of_results(case),
+        wiring.of_bodies(case),
+        wiring.of_fed_settings(case),
+        values.of_indices(case),
+        attributes.of_negative_axes(case),
+    )
+    if study.is_short and "symbolic" not in study.trigger:
+        study.each(shapes.of_largest_size(case, lambda size: size // 2))
+    is_model = DIALECTS[case.dialect].onnx_model
+    # Leaving out one argument may change how the others are spelled.
+    if is_model or not (isinstance(case, GraphCase) and study.first(spelling.of_spelling(case))):
+        _attributes(study, case)
+    model = _format(study, case) if is_model else None
+    if (
+        study.knows_little and model and isinstance(case, GraphCase)
+    ):  # ONNX allows more than our operators do.
+        study.first(attributes.of_optional(model, not study.watched, ()))
+    if study.knows_little:
+        _last_resort(study, model or case)
+
+
+def _leftovers(study: Study, case: Dataflow) -> None:
+    """The conditions that the reducer has left."""
+    whole = case.whole
+    _dtypes(study, case)
+    if words := study.trigger.get("values"):
+        is_fed = any(masks(x) for feed in whole.feeds for x in feed.values())
+        study.vary("values", words + " in a constant" * (not is_fed), ordinary_values, "for ordinary values")
+    if words := study.trigger.get("empty"):
+        right = "when no tensor is empty"
+        if shapes.is_given_empty(whole):
+            study.vary("empty", words, tensors.no_empty_axes, right)
+        elif not study.cures(Variant("empty", words, right, varied(case, shapes.larger(whole)), False)):
+            # A long pattern has empty slices as soon as its sizes are 1.
+            study.forget("empty", not study.is_short)
+    if words := study.trigger.get("symbolic"):
+        study.vary("symbolic", words, tensors.one_static_feed, "with static sizes")
+    if len(whole.feeds) > 1 and "symbolic" not in study.trigger:
+        last = study.verdict.mismatch.feed if study.verdict.mismatch else -1
+        alone = varied(case, replace(whole, feeds=[whole.feeds[last]]))
+        study.cures(Variant("calls", "on a later call", "when that call is the only one", alone, False))
+    if len(whole.outputs) > 1:
+        words = study.trigger.get("second use", "beside another output")
+        study.vary("second use", words, nodes.fewer_outputs, "with a single output")
+    if shares_inputs(case):  # The reducer has tried each such view inside the model.
+        study.trigger["shared"] = "when an argument is a view"
+
+
+def _dtypes(study: Study, case: Dataflow) -> None:
+    whole = case.whole
+    unusual = set(map(dtype_of, first_operands(whole).values())) - {"float32"}
+    if not (words := study.trigger.get("dtype", unusual and f"for {' and '.join(sorted(unusual))}")):
+        return
+    if study.vary("dtype", words, tensors.usual_dtypes, lambda other: f"in {_new_dtypes(whole, other)}", 2):
+        # If they fail when they are all alike too, the dtype still matters.
+        if not study.first(values.of_mixed_dtypes(case)):
+            study.trigger["dtype"] = words
+    elif "dtype" in study.trigger and not study.first(values.of_another_width(case, words)):
+        # The reducer could try no other type for a body, a shape or a condition.
+        study.forget("dtype", any(node.inner for node in whole.nodes) or re.fullmatch(_STEERING, words))
+
+
+def _attributes(study: Study, case: Dataflow) -> None:
+    told = attributes.AXES if "index axis" in study.trigger else ()
+    variants = list(attributes.of_optional(case, not study.watched, told))
+    study.each(variants)
+    # A default may not fit the sizes that the reducer has left.
+    unfit = {variant.key for variant in variants if variant.case is None}
+    larger = varied(case, shapes.larger(case.whole)) if unfit and study.is_short else None
+    if larger and study.fails_alike(larger):
+        study.each(one for one in attributes.of_optional(larger, not study.watched, told) if one.key in unfit)
+
+
+def _format(study: Study, case: Any) -> Case | None:
+    """Returns the case as a model, with ONNX's own names, if that fails alike."""
+    from graphrift.triage.triggers import model_format  # It imports ONNX, which is optional.
+
+    is_ours, model = isinstance(case, GraphCase), model_format.rewritten(case)
+    study.trigger |= model_format.left_by_the_reducer(case) if is_ours else {}
+    if not (model and study.fails_alike(model)):
+        return None
+    study.each(
+        () if is_ours else model_format.of_versions(model),
+        model_format.of_omissions(model, study.is_short and study.knows_little),
+        () if "empty" in study.trigger else model_format.of_empty_lists(model),
+    )
+    return model
+
+
+def _last_resort(study: Study, case: Any) -> None:
+    """Nothing has been learned yet. The first of these that cures it is all that the title says."""
+    is_lone, unmatched = len(case.operations()) == 1, study.unmatched[: study.is_short]
+    is_plain = is_lone and study.verdict.symptom == "wrong-value" and not is_faint(study.verdict)
+    if is_plain and study.vary("fraction", "for values with a fraction", whole_numbers, "for whole numbers"):
+        return
+    if study.watched and study.first(wiring.of_fed_weights(case), wiring.of_late_readers(case)):
+        return
+    if study.first(shapes.of_broadcasts(case), values.of_idle_loops(case)):
+        return
+    if unmatched:  # In a short pattern, what the pass needs in order to match is worth telling.
+        ((variant, verdict),) = unmatched
+        study.learn(variant.key, variant.words, verdict, variant.right)
+    elif is_lone:
+        numbers = attributes.of_positional(case) if isinstance(case, EagerCase) else ()
+        even = shapes.of_largest_size(case, lambda size: size + 1)
+        study.first(shapes.of_a_lone_node(case), numbers, even, attributes.of_numeric(case))
+    elif study.watched:
+        study.first(values.of_scales(case), shapes.of_batches(case), values.of_single_constants(case))
+
+
+def _new_dtypes(whole: Cut, case: Case) -> str:
+    assert isinstance(case, Dataflow)
+    before = whole.leaves
+    changed = {
+        dtype_of(x[0])
+        for name, x in case.whole.leaves.items()
+        if name not in before or before[name][0].dtype != x[0].dtype
+    }
+    return " and ".join(sorted(changed)) or "float32"

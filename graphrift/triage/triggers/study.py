@@ -1,0 +1,135 @@
+"""Judges variants of a reduced case, and keeps the conditions that they bear out."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from graphrift.cases.case import Case
+from graphrift.oracles.compare import SAMPLES
+from graphrift.oracles.judge import judge, run_stages
+from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.search import Pass, Search, Suspect
+from graphrift.runner.workers import Workers
+from graphrift.triage.conditions import OPTION
+from graphrift.triage.diagnosis import Diagnosis
+from graphrift.triage.fading import fades
+from graphrift.triage.reduce import same_failure
+from graphrift.triage.signature import error_of
+from graphrift.triage.triggers.variant import Variant
+
+FEW_NODES = 4
+"""In a longer pattern, most changes only keep it from matching."""
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Study:
+    def __init__(
+        self, workers: Workers, diagnosis: Diagnosis, trigger: dict[str, str], deadline: float
+    ) -> None:
+        self.workers, self.deadline = workers, deadline
+        self.trial, self.verdict = diagnosis.trial, diagnosis.verdict
+        self.trigger = trigger
+        self.right: list[str] = []
+        self.defaults: dict[str, Any] = {}
+        self.is_short = len(self.trial.case.operations()) <= FEW_NODES
+        self.blame = diagnosis.blame.passes
+        self.unmatched: list[tuple[Variant, Verdict]] = []
+        """Variants that are right, but only because no blamed pass acts on them."""
+
+    @cached_property
+    def watched(self) -> tuple[str, ...]:
+        """The blamed passes, if the route can say whether they have changed a graph."""
+        route = self.trial.route
+        if not (self.blame and route.passes and route.catalogue):
+            return ()
+        listed = run_stages(self.workers, self.trial, route.catalogue(self.trial.options)).fired or ()
+        return tuple(name for name in self.blame if name in listed)
+
+    def judge(self, trial: Trial) -> Verdict:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        return judge(self.workers, trial, samples=SAMPLES)
+
+    def learn(self, key: str, words: str, verdict: Verdict, right: str) -> None:
+        """A condition matters unless the failure is still there without it."""
+        if same_failure(verdict, self.verdict):
+            self.trigger.pop(key, None)
+            self.right = [other for other in self.right if other != right]
+        elif verdict.outcome == "passed":
+            self.trigger[key] = words
+            self.right += [right] * (right not in self.right)
+
+    def vary(
+        self, key: str, words: str, change: Pass, right: str | Callable[[Case], str], most: int = 1
+    ) -> bool:
+        """`change` is a pass of the reducer, which here stops at a variant that is right. Whether one is."""
+        tried: list[tuple[Case, Verdict]] = []
+
+        def suffices(case: Case) -> bool:
+            if len(tried) < most:
+                tried.append((case, self.judge(replace(self.trial, case=case))))
+            return len(tried) >= most or tried[-1][1].outcome == "passed"
+
+        mismatch = self.verdict.mismatch
+        suspect = Suspect(mismatch.feed, mismatch.tensor) if mismatch else Suspect()
+        change(Search(self.trial.case, suffices, lambda: suspect))
+        for case, verdict in tried[-1:]:
+            if not fades(self.trial, self.verdict, replace(self.trial, case=case), verdict):
+                self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
+        return any(verdict.outcome == "passed" for _, verdict in tried)
+
+    def cures(self, variant: Variant) -> bool:
+        if variant.case is None or (variant.fragile and not (self.is_short or self.watched)):
+            return False
+        verdict = self.judge(trial := replace(self.trial, case=variant.case))
+        is_right = verdict.outcome == "passed"
+        if _gets_further(verdict, self.verdict):  # To another bug, which this one hides.
+            self.trigger[variant.key] = variant.words
+            return True
+        if is_right and variant.fragile and not self.still_matches(trial):
+            self.unmatched.append((variant, verdict))
+            return False
+        if not fades(self.trial, self.verdict, trial, verdict):
+            self.learn(variant.key, variant.words, verdict, variant.right)
+        return is_right
+
+    def fails_alike(self, case: Case) -> bool:
+        return same_failure(self.judge(replace(self.trial, case=case)), self.verdict)
+
+    def still_matches(self, trial: Trial) -> bool:
+        if not (self.watched and trial.route.passes):
+            return True
+        fired = run_stages(self.workers, trial, trial.route.passes(trial.options)).fired
+        return set(fired or ()).issuperset(self.watched)
+
+    def each(self, *groups: Iterable[Variant]) -> None:
+        for group in groups:
+            for variant in group:
+                self.cures(variant)
+
+    def first(self, *groups: Iterable[Variant]) -> bool:
+        return any(self.cures(variant) for group in groups for variant in group)
+
+    @property
+    def knows_little(self) -> bool:
+        """Most passes match only on constants, and an option only chooses the way to the bug."""
+        return all(key.startswith(("constant", OPTION)) for key in self.trigger)
+
+    def forget(self, key: str, is_doubtful: object) -> None:
+        """For a condition that the reducer has left and no experiment has borne out."""
+        if is_doubtful:
+            self.trigger.pop(key, None)
+
+
+def _gets_further(verdict: Verdict, than: Verdict) -> bool:
+    """Past an error. A signal may be only another face of a wrong result."""
+    raises = than.symptom == "crash" and bool(error_of(than))
+    if verdict.outcome != "failed" or not (raises or than.symptom == "invalid-output"):
+        return False
+    is_later = verdict.symptom == "invalid-output" or (verdict.stage == "run" and than.stage != "run")
+    return verdict.mismatch is not None or (raises and is_later)

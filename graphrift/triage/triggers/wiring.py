@@ -1,0 +1,93 @@
+"""Variants that read their operands from elsewhere, or return another result."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from graphrift.reduction.cut import Cut, Dataflow
+from graphrift.triage.conditions import SECOND_USE
+from graphrift.triage.triggers.values import indexed, indices_of, settings_of
+from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
+
+FIRST_OUTPUT = "for its first output"
+_WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_norm", "prelu")
+
+
+def of_order(case: Dataflow) -> Iterator[Variant]:
+    whole = case.whole
+    for node in whole.nodes:
+        if node.op in ("add", "mul") and [name in whole.constants for name in node.reads] == [True, False]:
+            swapped = varied(case, whole.changed(node, operands=slice(None, None, -1)))
+            yield Variant("order", "when a constant is the first operand", "with those two swapped", swapped)
+
+
+def of_constants(case: Dataflow) -> Iterator[Variant]:
+    whole = case.whole
+    if constants := whole.constants.keys() & data_of(whole):
+        words = "with a constant operand" if whole.feeds[0] else "on constants"
+        fed = varied(case, _fed(whole, constants))
+        yield Variant("constant", words, "with inputs in the place of its constants", fed, fragile=False)
+
+
+def of_fed_settings(case: Dataflow) -> Iterator[Variant]:
+    """The operands that steer an operator."""
+    whole = case.whole
+    lists = {name for name, x in indices_of(whole).items() if x.ndim or name in indexed(whole)}
+    for what, names in (("a shape, axis or index", lists), ("a scalar operand", settings_of(whole) - lists)):
+        if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
+            fixed = varied(case, _fixed(whole, fed))
+            yield Variant(f"given {what}", f"when {what} is an input", "when that is a constant", fixed)
+
+
+def of_fed_weights(case: Dataflow) -> Iterator[Variant]:
+    """A pass may take for granted that a weight is a constant."""
+    whole = case.whole
+    for node in whole.nodes if len(whole.feeds) == 1 and len(whole.feeds[0]) > 1 else ():
+        if node.op in _WEIGHTED and (fed := whole.feeds[0].keys() & set(node.reads[1:]) - {node.reads[0]}):
+            words = f"when a weight{place_of(case, node)} is an input"
+            yield Variant("given", words, "when that is a constant", varied(case, _fixed(whole, fed)))
+
+
+def of_results(case: Dataflow) -> Iterator[Variant]:
+    whole = case.whole
+    for node in whole.nodes:
+        if len(whole.outputs) == 1 and whole.outputs[0] in node.results[1:]:
+            words = output_words(whole.outputs[0] == node.results[1])
+            first = varied(case, replace(whole, outputs=node.results[:1]))
+            yield Variant("result", words, FIRST_OUTPUT, first, fragile=False)
+
+
+def of_late_readers(case: Dataflow) -> Iterator[Variant]:
+    """The last node reads a result that has another reader. It may be no part of the pattern."""
+    *earlier, last = case.whole.nodes
+    shared = {name for node in earlier for name in node.results if any(name in one.reads for one in earlier)}
+    if not shared.isdisjoint(last.reads):
+        rest = [name for node in earlier for name in node.results if name in set(last.reads) - shared]
+        other = varied(case, replace(case.whole, outputs=rest))
+        yield Variant("second use", SECOND_USE, "without that use", other)
+
+
+def of_bodies(case: Dataflow) -> Iterator[Variant]:
+    """A tool that looks only at a node's operands misses what the node's branches read."""
+    whole = case.whole
+    computed = {name for node in whole.nodes if not node.minor for name in node.results}
+    for node in whole.nodes:
+        if node.op == "cond" and (outer := [name for name in node.reads[1:] if name in computed]):
+            other = varied(case, replace(whole, outputs=outer))
+            words = "when a branch reads a result from outside"
+            yield Variant("body reads", words, "when the graph returns that result", other, fragile=False)
+
+
+def output_words(is_second: bool) -> str:
+    return f"for {'its second' if is_second else 'a later'} output"
+
+
+def _fed(whole: Cut, names: Collection[str]) -> Cut:
+    moved = {name: x for name, x in whole.constants.items() if name in names}
+    kept = {name: x for name, x in whole.constants.items() if name not in names}
+    return replace(whole, constants=kept, feeds=[{**feed, **moved} for feed in whole.feeds])
+
+
+def _fixed(whole: Cut, names: Collection[str]) -> Cut:
+    moved = {name: x for name, x in whole.feeds[0].items() if name in names}
+    kept = {name: x for name, x in whole.feeds[0].items() if name not in names}
+    return replace(whole, constants={**whole.constants, **moved}, feeds=[kept])
