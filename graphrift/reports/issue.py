@@ -21,7 +21,7 @@ LONGEST_LOG = 4000
 
 _PREAMBLE = re.compile(
     r"^(?:.*Status Message: |.*\[ONNXRuntimeError\] : \d+ : \w+ : )?"
-    r"(?:.*\.(?:cc|h):\d+ [^()]*::\w+\([^()]*\)(?: const)? )?"
+    r"(?:.*\.(?:cc|h):\d+ [^()]*::\w+\([^()]*\)(?: const)? (?:\[with [^]]*\] )?)?"
 )
 
 # The frames through which the worker ran the script's lines, and the marks under each line of a traceback.
@@ -97,9 +97,10 @@ def _title(finding: Finding, tracker: Tracker) -> str:
     """A title is plain text on GitHub, but this line is Markdown for as long as it is in the draft."""
     is_told = finding.tag != finding.system
     title = tracker.prefix + f"[{prose(finding.tag)}] " * is_told + claim(finding)
-    if not finding.message or not (
-        finding.error or finding.symptom == "crash" or finding.case_kind == "script"
-    ):
+    # A checker's words are about whichever node it tripped over, but better than none.
+    is_bare = finding.symptom == "invalid-output" and finding.conditions.keys() <= {"constant"}
+    is_raised = finding.error or finding.symptom == "crash" or finding.case_kind == "script"
+    if not finding.message or not (is_raised or is_bare):
         return title
     # What a process printed before its signal follows on further lines.
     words = finding.words.partition("\n")[0] if finding.words.startswith("killed by") else finding.words

@@ -24,6 +24,7 @@ _NAMES = {
 _OPERATORS = {
     ("decomposition/aten.std",): {"std_mean": "std", "getitem": "std"},
     ("add_0_rule", "value=tiny"): {"sub": "add"},
+    ("onnxruntime", "through float64"): {"einsum": "reduce_sum"},  # Einsum calls that kernel for its sums.
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
 }
@@ -32,6 +33,8 @@ _OPERATORS = {
 _ERRORS = (
     # Before IR version 4 every initializer is an input too. A tool either minds that or does not.
     r"in initializer but not in graph input",
+    # torchlib's amax and amin are twins.
+    r"Required parameter 'dim' is not provided(?=.*aten_am(?:ax|in)\()",
     # One function of TVM's PyTorch frontend converts all unary operators.
     r"\[in _unary_op\](?= relax\.\w+ requires the input tensor to have T dtype)",
 )

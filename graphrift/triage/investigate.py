@@ -107,10 +107,13 @@ class Investigator:
                 return other
         if case := next(trial.case.without(outcome.ops), None):
             rest = replace(trial, case=case)
-            if (its_verdict := judge(self.workers, _impatient(rest, verdict))).outcome == verdict.outcome:
+            if (its_verdict := self._experiment(rest, verdict, THOROUGH_SAMPLES)).outcome == verdict.outcome:
                 other = self._examine(rest, its_verdict, repeats)
                 return other if isinstance(other, Diagnosis) else outcome
         return outcome
+
+    def _experiment(self, trial: Trial, failure: Verdict, samples: int = SAMPLES) -> Verdict:
+        return judge(self.workers, _impatient(trial, failure), samples=samples)
 
     def _outlasts(self, trial: Trial, verdict: Verdict) -> bool:
         """Whether it fails alike with the innocent passes off."""
@@ -119,7 +122,7 @@ class Investigator:
         if not (trial.route.switches or trial.route.passes):
             return False
         off = trial.with_options(**{OFF: [*trial.options.get(OFF, ()), *self.innocent]})
-        return same_failure(judge(self.workers, _impatient(off, verdict), samples=SAMPLES), verdict)
+        return same_failure(self._experiment(off, verdict), verdict)
 
     def _identify(self, trial: Trial, verdict: Verdict, repeats: Repeats) -> Outcome:
         nodes = len(trial.case.operations())
@@ -274,7 +277,7 @@ class Investigator:
         for op in sorted({operation.op for operation in operations} - inner) if inner else ():
             if case := next(trial.case.without([op]), None):
                 part = replace(trial, case=case)
-                its = judge(self.workers, _impatient(part, verdict), samples=SAMPLES)
+                its = self._experiment(part, verdict)
                 if its.outcome == verdict.outcome and (
                     its.symptom in WRONG_TYPES or self._raise_alike((trial, verdict), (part, its))
                 ):

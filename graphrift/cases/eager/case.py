@@ -12,7 +12,7 @@ import numpy as np
 from graphrift.cases.case import Case, Feed, Operation, Results
 from graphrift.cases.eager import causes, kinds, rebuild, source
 from graphrift.cases.eager.graph import Graph, Node, pack, unpack
-from graphrift.cases.eager.misfits import misfits
+from graphrift.cases.eager.misfits import UNCHECKED, may_skip_axes, misfits
 from graphrift.emit import DIALECTS
 from graphrift.emit.program import Program
 from graphrift.fxtext.graph import Ref
@@ -167,9 +167,16 @@ class EagerCase:
 
     def rebuilt(self, cut: Cut) -> "EagerCase":
         edit = rebuild.rebuilt(self.graph, cut)
-        fits = misfits(edit.graph, edit.feeds[0]) <= misfits(self.graph, self.feeds[0])
-        require(fits, "eager does not check these operands")
-        return self.edited(edit)
+        # The inputs are checked first, since a kernel may read past them.
+        require(misfits(edit.graph, edit.feeds[0]) <= self._misfits, UNCHECKED)
+        case = self.edited(edit)
+        require(not may_skip_axes(case.graph) or case._misfits <= self._misfits, UNCHECKED)
+        return case
+
+    @cached_property
+    def _misfits(self) -> set[str]:
+        """Inner values cost a call of a worker."""
+        return misfits(self.graph, {**self.feeds[0], **(self.values[0] if may_skip_axes(self.graph) else {})})
 
     def reductions(self) -> Passes:
         inside = first_failing(lambda case: rebuild.views_inside(case.graph, case.feeds))

@@ -8,7 +8,11 @@ import numpy as np
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
 
+UNCHECKED = "eager does not check these operands"
+
 _GATES = {"gru": 3, "lstm": 4, "rnn_relu": 1, "rnn_tanh": 1}
+# They return an empty tensor before they check its axes: the place and the name of that argument.
+_AXES = {"roll": (2, "dims"), "cummax": (1, "dim"), "cummin": (1, "dim")}
 
 
 def misfits(graph: Graph, values: Mapping[str, Any]) -> set[str]:
@@ -23,10 +27,18 @@ def misfits(graph: Graph, values: Mapping[str, Any]) -> set[str]:
     }
 
 
+def may_skip_axes(graph: Graph) -> bool:
+    return any(kinds.base(node.op) in _AXES for node in graph.nodes)
+
+
 def _misfits(node: Node, shapes: list[tuple[int, ...] | None]) -> bool:
     first, *rest = shapes or [None]
     if kinds.updates_statistics(node):
         return first is not None and len(first) > 1 and any(x not in (None, first[1:2]) for x in rest)
+    if first is not None and (argument := _AXES.get(kinds.base(node.op))):
+        axes = next(iter(node.args[argument[0] :]), node.kwargs.get(argument[1], ()))
+        rank, listed = max(len(first), 1), axes if isinstance(axes, list | tuple) else [axes]
+        return any(isinstance(axis, int) and not -rank <= axis < rank for axis in listed)
     if gates := _GATES.get(kinds.base(node.op).removesuffix("_cell")):
         # The last state has the hidden size. Gates of another size are broadcast against it.
         place = 2 if gates == _GATES["lstm"] else 1

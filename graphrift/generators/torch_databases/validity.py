@@ -7,7 +7,7 @@ import numpy as np
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.case import Rows
 from graphrift.cases.eager.graph import Graph, Node
-from graphrift.cases.eager.misfits import misfits
+from graphrift.cases.eager.misfits import UNCHECKED, misfits
 from graphrift.ir.types import Array, require
 from graphrift.numerics.traits import traits_of
 
@@ -62,7 +62,7 @@ def require_checked(graph: Graph, before: Rows, after: Rows) -> None:
     for node in graph.nodes:
         arrays = [x for name in node.reads if isinstance(x := values.get(name), np.ndarray)]
         require(not _indexes_nothing(node, arrays), "eager may skip its check of the indices")
-    require(not misfits(graph, values), "eager does not check these operands")
+    require(not misfits(graph, values), UNCHECKED)
 
 
 def _unchecked(before: Rows, after: Rows) -> bool:

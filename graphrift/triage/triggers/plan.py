@@ -17,6 +17,7 @@ from graphrift.reduction.search import first_failing
 from graphrift.reduction.values import ordinary_values, whole_numbers
 from graphrift.triage.causes import shares_inputs
 from graphrift.triage.fading import is_faint
+from graphrift.triage.signature import error_of
 from graphrift.triage.triggers import attributes, shapes, spelling, values, wiring
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant, first_operands, varied
@@ -75,6 +76,8 @@ def _leftovers(study: Study, case: Dataflow) -> None:
         elif not study.cures(Variant("empty", words, right, varied(case, shapes.larger(whole)), False)):
             # A long pattern has empty slices as soon as its sizes are 1.
             study.forget("empty", not study.is_short)
+    else:
+        study.each(shapes.without_empty_calls(case))
     if words := study.trigger.get("symbolic"):
         study.vary("symbolic", words, tensors.one_static_feed, "with static sizes")
     if len(whole.feeds) > 1 and "symbolic" not in study.trigger:
@@ -103,7 +106,7 @@ def _dtypes(study: Study, case: Dataflow) -> None:
 
 
 def _attributes(study: Study, case: Dataflow) -> None:
-    told = attributes.AXES if "index axis" in study.trigger else ()
+    told = attributes.AXES if study.trigger.keys() & {"index axis", "inner axis"} else ()
     variants = list(attributes.of_optional(case, not study.watched, told))
     study.each(variants)
     # A default may not fit the sizes that the reducer has left.
@@ -147,7 +150,12 @@ def _last_resort(study: Study, case: Any) -> None:
         even = shapes.of_largest_size(case, lambda size: size + 1)
         study.first(shapes.of_a_lone_node(case), numbers, even, attributes.of_numeric(case))
     elif study.watched:
-        study.first(values.of_scales(case), shapes.of_batches(case), values.of_single_constants(case))
+        study.first(
+            values.of_scales(case),
+            shapes.of_batches(case),
+            shapes.of_long_constants(case, study.is_short and bool(error_of(study.verdict))),
+            values.of_single_constants(case),
+        )
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

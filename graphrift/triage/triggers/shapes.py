@@ -1,6 +1,7 @@
 """Variants with other shapes in their inputs and constants."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,14 +62,23 @@ def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
         yield Variant(
             "rank", "with operands of different ranks", "when they are equal", _resized(case, lower)
         )
-    if len(shapes) == 1 and rank > 2:
+    if len(shapes) == 1 and rank > 1:
         ((name, own),) = shapes.items()
-        matrix = _resized(case, {name: (own[0], int(np.prod(own[1:])))})
-        yield Variant("rank", f"on a tensor of rank {rank}", "on a matrix", matrix)
+        lower = {name: (*own[:-2], own[-2] * own[-1])}
+        yield Variant("rank", f"on a tensor of rank {rank}", f"for rank {rank - 1}", _resized(case, lower))
     every = {arrays[0].shape for arrays in case.whole.leaves.values()}
     if len(every) == len(case.whole.leaves) == 2 and len(set(map(len, every))) == 1:
         alike = _resized(case, dict.fromkeys(case.whole.leaves, tuple(map(max, *every))))
         yield Variant("rank", "with operands of different shapes", "when they are equal", alike)
+
+
+def of_long_constants(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
+    """A pass may take for granted that a factor is a single number."""
+    for node in filter(broadcasts, case.whole.nodes):
+        if many := [name for name in node.reads if np.size(case.whole.constants.get(name, 0)) > 1]:
+            words = f"when a constant{place_of(case, node)} has several elements"
+            other = _resized(case, dict.fromkeys(many, ()))
+            yield Variant("rank apart", words, "when it is a scalar", other, fragile=not is_trusted)
 
 
 def of_batches(case: Dataflow) -> Iterator[Variant]:
@@ -96,6 +106,14 @@ def without_empty_results(case: Dataflow) -> Iterator[Variant]:
     if not is_given_empty(whole) and any(isinstance(x, np.ndarray) and not x.size for x in values):
         full = varied(case, whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole)))
         yield Variant("selection", "when a result is empty", "when no result is empty", full, fragile=False)
+
+
+def without_empty_calls(case: Dataflow) -> Iterator[Variant]:
+    """A dynamic size may be 0 in only some of the calls."""
+    feeds = [feed for feed in case.whole.feeds if all(x.size for x in feed.values())]
+    if 0 < len(feeds) < len(case.whole.feeds):
+        other = varied(case, replace(case.whole, feeds=feeds))
+        yield Variant("empty", "with an empty tensor", "when no tensor is empty", other, fragile=False)
 
 
 def larger(whole: Cut) -> Cut:

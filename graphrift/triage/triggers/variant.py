@@ -1,5 +1,6 @@
 """What every experiment on a reduced case is made of."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -51,7 +52,9 @@ def broadcasts(node: Node) -> bool:
 def place_of(case: Any, node: Node) -> str:
     """Words that tell the node from the others, to follow "an operand"."""
     names = {each.outputs: name for each, name in zip(case.operations(), calls_of(case))}
-    return f" of {names[node.results]}" if len(names) > 1 and node.results in names else ""
+    name = names.get(node.results, "")
+    is_plain = re.fullmatch(r"[\w.]+", name)  # An expression would not read as a name.
+    return f" of {name if is_plain else node.op}" if len(names) > 1 else ""
 
 
 def _anchor(node: Node) -> int:

@@ -88,6 +88,17 @@ def test_a_reduction_keeps_the_gates_of_a_recurrent_layer_whole(torch_case):
     assert search.case.feeds[0]["w"].shape[0] == 6
 
 
+@pytest.mark.parametrize("operand", ["x", "v"])
+def test_a_reduction_keeps_the_axes_that_a_roll_of_nothing_names(torch_case, operand):
+    case = torch_case(
+        f"v = torch.neg(x); y = torch.roll({operand}, [1, 1], [1, 0]); return y",
+        x=np.zeros((0, 2), "float32"),
+    )
+    assert case.rebuilt(case.whole.mapped(lambda _, x: x.reshape(0, 1)))
+    with pytest.raises(Invalid, match="eager does not check"):
+        case.rebuilt(case.whole.mapped(lambda _, x: x.reshape(0)))
+
+
 def test_a_deviation_is_one_bug_with_or_without_its_mean(torch_case, workers):
     def outcome(source, seen):
         trial = Trial(BUILT_IN["inductor-passes"], torch_case(source, x=np.float32([1e30, -1e30, 3])))
