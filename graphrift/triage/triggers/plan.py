@@ -138,7 +138,13 @@ def _last_resort(study: Study, case: Any) -> None:
     is_plain = is_lone and study.verdict.symptom == "wrong-value" and not is_faint(study.verdict)
     if is_plain and study.vary("fraction", "for values with a fraction", whole_numbers, "for whole numbers"):
         return
-    if study.watched and study.first(wiring.of_fed_weights(case), wiring.of_late_readers(case)):
+    if (
+        (study.watched or error_of(study.verdict))
+        and not is_lone
+        and study.first(wiring.of_fed_weights(case))
+    ):
+        return
+    if study.watched and study.first(wiring.of_late_readers(case)):
         return
     if study.first(shapes.of_broadcasts(case), values.of_idle_loops(case)):
         return

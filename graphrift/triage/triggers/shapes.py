@@ -75,10 +75,10 @@ def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
 def of_long_constants(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
     """A pass may take for granted that a factor is a single number."""
     for node in filter(broadcasts, case.whole.nodes):
-        if many := [name for name in node.reads if np.size(case.whole.constants.get(name, 0)) > 1]:
-            words = f"when a constant{place_of(case, node)} has several elements"
+        if many := [name for name in node.reads if np.ndim(case.whole.constants.get(name, 0))]:
+            words = f"when a constant{place_of(case, node)} is no scalar"
             other = _resized(case, dict.fromkeys(many, ()))
-            yield Variant("rank apart", words, "when it is a scalar", other, fragile=not is_trusted)
+            yield Variant("rank apart", words, "when it is one", other, fragile=not is_trusted)
 
 
 def of_batches(case: Dataflow) -> Iterator[Variant]:

@@ -9,7 +9,7 @@ from graphrift.triage.triggers.values import indexed, indices_of, settings_of
 from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
 
 FIRST_OUTPUT = "for its first output"
-_WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_norm", "prelu")
+_WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_norm", "prelu", "dequantize")
 
 
 def of_order(case: Dataflow) -> Iterator[Variant]:
