@@ -225,9 +225,18 @@ def _rounded(
     if noise.flushes and "remainder" in traits and "quotient" not in standard.promises:
         # Below its dividend's rounding error it may well be zero, which random errors never make it.
         x = np.where(np.abs(x) < np.abs(operands[0].data) * (ULPS * format_.eps), x * 0, x)
+    if noise.flushes and format_.digits <= FORMATS["float16"].digits and traits & {"sum", "accumulates"}:
+        x = _cancelled(op, operands, index, x)
     if noise.flushes and _is_half(format_):  # The tolerance covers wider types.
         x = _flushed(x, format_, standard)
     return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
+
+
+def _cancelled(op: Operator, operands: Sequence[Value], index: int, shaken: Array) -> Array:
+    """With few digits, a sum that noise moves by half its size is often exactly zero, and may then divide."""
+    plain = op.kernel([value.data for value in operands])[index].data
+    is_lost = np.isfinite(shaken) & (2 * np.abs(shaken - plain) > np.abs(plain))
+    return np.where(is_lost, shaken * 0, shaken).astype(shaken.dtype)
 
 
 def _absolute_error(

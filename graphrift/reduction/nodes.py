@@ -214,6 +214,21 @@ def _aside(whole: Cut, node: Node) -> Cut:
     return replace(plain, nodes=nodes, outputs=node.results, aliases=aliases)
 
 
+def constants_last(search: Search) -> None:
+    """A pass or an option may be needed only to swap the operands of a sum or a product."""
+    whole = search.case.whole
+    if first := constant_first(whole):
+        nodes = [
+            replace(node, operands=slice(None, None, -1)) if node in first else node for node in whole.nodes
+        ]
+        attempt(search, [replace(whole, nodes=nodes)], ("order", *(node.results for node in first)))
+
+
+def constant_first(whole: Cut) -> list[Node]:
+    commuting = (node for node in whole.nodes if node.op in ("add", "mul"))
+    return [node for node in commuting if [name in whole.constants for name in node.reads] == [True, False]]
+
+
 def default_options(search: Search) -> None:
     """Attributes, and then each node's last operand."""
     whole = search.case.whole

@@ -31,6 +31,7 @@ def passes(
             nodes.plain_neighbours,
             nodes.usual_operators,
             nodes.default_options,
+            nodes.constants_last,
             *deciding,
         ],
         [

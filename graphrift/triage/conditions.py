@@ -11,6 +11,7 @@ from graphrift.routes.tracker import Tracker
 
 OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
+MOST_PASSES = 4
 SECOND_USE = "when an intermediate result has a second use"
 ORDER = (
     "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
@@ -115,6 +116,8 @@ def joined(phrases: Sequence[str]) -> str:
 
 
 def blame_words(passes: Sequence[str], symptom: str, tracker: Tracker) -> str:
+    if len(passes) > MOST_PASSES:  # Such a cure only moves what lies in memory.
+        return ""
     plain = [name for name in passes if _worded(name, tracker, name) == name]
     words = [_worded(name, tracker, name) for name in passes if name not in plain]
     words += [f"{'in' if symptom in ('crash', 'hang') else 'after'} {' and '.join(plain)}"] * bool(plain)

@@ -42,6 +42,9 @@ def failing_twins(workers: Workers, routes: Mapping[str, Route], found: Diagnosi
         yield Twin(*twin, lambda mine, theirs: mine.blame == theirs.blame)
     if (twin := failure_of(_on_scalars(found))) and twin[1].failure and twin[1].failure.kind == "signal":
         yield Twin(*twin, lambda mine, theirs: mine.ops == theirs.ops, is_steadier=True)
+    for exposed in _with_uses_as_outputs(found):
+        if (twin := failure_of(exposed)) and twin[1].failure:
+            yield Twin(*twin, lambda mine, theirs: mine.blame == theirs.blame)
     trial = _handed_over(workers, routes, found)
     if trial and (twin := failure_of(trial, trial.route.system)) and twin[1].symptom == symptom:
         yield Twin(*twin, lambda mine, theirs: bool(theirs.blame))
@@ -78,6 +81,23 @@ def _on_scalars(found: Diagnosis) -> Trial | None:
             )
             return replace(found.trial, case=built(case, scalars))
     return None
+
+
+def _with_uses_as_outputs(found: Diagnosis) -> Iterator[Trial]:
+    """A pass that removes a value which is still in use breaks in one way if a node reads that value, and in
+    another if the graph returns it."""
+    case = found.trial.case
+    if not (found.blame.passes and found.verdict.failure and isinstance(case, Dataflow)):
+        return
+    whole = case.whole
+    computed = {name for node in whole.computing() for name in node.results}
+    for last in whole.nodes:
+        others = {name for node in whole.nodes if node is not last for name in node.reads}
+        if others.isdisjoint(last.results) and computed & others & set(last.reads):
+            kept = [name for name in whole.outputs if name not in last.results]
+            outputs = dict.fromkeys([*kept, *(name for name in last.reads if name in computed)])
+            with suppress(Invalid):
+                yield replace(found.trial, case=built(case, replace(whole, outputs=list(outputs))))
 
 
 def _handed_over(workers: Workers, routes: Mapping[str, Route], found: Diagnosis) -> Trial | None:

@@ -253,3 +253,15 @@ def test_a_scale_that_is_folded_into_a_huge_weight_may_spoil_the_padding(weight,
 
     case = hard(build, [[[1]]], [[[weight]]])
     assert accepts(case, [[[NAN, 2 * weight if weight < 10 else INF, NAN]]]) == excused
+
+
+@pytest.mark.parametrize("division", ["div", "fmod"])
+@pytest.mark.parametrize(("rest", "excused"), [(0.002, True), (0.5, False)])
+def test_a_float16_sum_that_nearly_cancels_may_be_a_divisor_of_zero(division, rest, excused):
+    def build(g, x, w):
+        return g.apply(division, g.constant([[3]], "float16"), g.matmul(x, w))
+
+    x, w = np.float16([[3.1, 4.9, -1.3, 2.7, -5.3, 1]]), np.float16([0.37, -0.61, 0.83, 0.29, -0.47, 0])
+    w[-1] = rest - x[0].astype(float) @ w.astype(float)
+    case = hard(build, x, w[:, None], dtype="float16")
+    assert accepts(case, [[NAN if division == "fmod" else INF]]) == excused

@@ -4,8 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
+from graphrift.cases.onnx_model import OnnxCase
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge
@@ -316,3 +318,33 @@ def test_two_rules_share_only_their_idea_of_zero(needs, same):
         for op in ("add", "sub")
     )
     assert add.same_bug(sub) == same
+
+
+def _twice_used(as_output):
+    """An RMS norm with a second use of its root: by the graph, or by a node."""
+    uses = ("r", "") if as_output else ("z", "z = Add(x, r)")
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["" : 18]> m (float[2] x) => (float[2] y, float[?] {uses[0]})'
+        " <float two = {2}, int64[1] k = {-1}, float eps = {0.0001}, float[2] w = {2, 3}> {"
+        " p = Pow(x, two) m = ReduceMean<keepdims = 1>(p, k) a = Add(m, eps) s = Sqrt(a) r = Reciprocal(s)"
+        f" {uses[1]} n = Mul(x, r) y = Mul(n, w) }}"
+    )
+    return Trial(BUILT_IN["ort-transformers"], OnnxCase(model, [{"x": np.float32([1, 2])}]))
+
+
+def test_a_removed_value_is_one_bug_whether_a_node_or_the_graph_uses_it(workers):
+    if judge(workers, _twice_used(as_output=True)).outcome != "failed":
+        pytest.skip("the installed version has fixed this bug")
+    returned = _diagnosed(workers, _twice_used(as_output=True)).signature
+    assert _diagnosed(workers, _twice_used(as_output=False), [returned]) == returned
+
+
+def test_a_pass_that_only_swaps_operands_is_no_part_of_a_bug(workers):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (int64[1,1] x) => (int64[1,1] y)'
+        " <int64[1,1] w = {2}, int64[1,1] b = {3}> { p = MatMul(x, w) y = Add(b, p) }"
+    )
+    trial = Trial(BUILT_IN["onnxoptimizer"], OnnxCase(model, [{"x": np.int64([[1]])}]), {"opt_in": True})
+    if judge(workers, trial).outcome != "failed":
+        pytest.skip("the installed version has fixed this bug")
+    assert _diagnosed(workers, trial).trial.options == {}

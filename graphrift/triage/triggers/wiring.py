@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from graphrift.reduction.cut import Cut, Dataflow
+from graphrift.reduction.nodes import constant_first
 from graphrift.triage.conditions import SECOND_USE
 from graphrift.triage.triggers.values import indexed, indices_of, settings_of
 from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
@@ -13,11 +14,9 @@ _WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_no
 
 
 def of_order(case: Dataflow) -> Iterator[Variant]:
-    whole = case.whole
-    for node in whole.nodes:
-        if node.op in ("add", "mul") and [name in whole.constants for name in node.reads] == [True, False]:
-            swapped = varied(case, whole.changed(node, operands=slice(None, None, -1)))
-            yield Variant("order", "when a constant is the first operand", "with those two swapped", swapped)
+    for node in constant_first(case.whole):
+        swapped = varied(case, case.whole.changed(node, operands=slice(None, None, -1)))
+        yield Variant("order", "when a constant is the first operand", "with those two swapped", swapped)
 
 
 def of_constants(case: Dataflow) -> Iterator[Variant]:
