@@ -19,12 +19,17 @@ _NAMES = {
     "onnxruntime-transformers": {"FusionSkipSimplifiedLayerNormalization": "FusionSkipLayerNormalization"},
 }
 
-# Operators that run the code of another, in a failure that has all of these: a system, passes, operators
-# and needs. A need that only the first operator has becomes empty.
+# Operators that run the code of another, in a failure that has all of these: a system, a symptom, passes,
+# operators and needs. A need that only the first operator has becomes empty.
 _OPERATORS = {
     ("decomposition/aten.std",): {"std_mean": "std", "getitem": "std"},
     ("add_0_rule", "value=tiny"): {"sub": "add"},
     ("onnxruntime", "through float64"): {"einsum": "reduce_sum"},  # Einsum calls that kernel for its sums.
+    ("fuse_consecutive_reduce", "invalid-output"): {  # It joins the axes alike for every reduction.
+        f"{several}reduce_{how}": f"{several}reduce_sum"
+        for how in ("l1", "l2", "max", "min", "mean", "prod")
+        for several in ("", "several ")
+    },
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
 }
@@ -34,9 +39,11 @@ _ERRORS = (
     # Before IR version 4 every initializer is an input too. A tool either minds that or does not.
     r"in initializer but not in graph input",
     # torchlib's amax and amin are twins.
-    r"Required parameter 'dim' is not provided(?=.*aten_am(?:ax|in)\()",
+    r"Required parameter 'dim' is not provided.*aten_am(?:ax|in)\(",
+    # The fusion into a skip layer norm never looks at the shapes of the weights.
+    r"Skip\w*LayerNormalization node.*Status Message: (?:Last dimension of )?(?:gamma|beta) ",
     # One function of TVM's PyTorch frontend converts all unary operators.
-    r"\[in _unary_op\](?= relax\.\w+ requires the input tensor to have T dtype)",
+    r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
 )
 
 _SUMS = frozenset(f"reduce_{how}" for how in ("sum", "mean", "prod", "l1", "sum_square"))
@@ -44,11 +51,11 @@ _CACHES = frozenset({"config.fx_graph_cache"})
 
 
 def shared_skeleton(
-    system: str, ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]
+    system: str, symptom: str, ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The operators and the needs."""
     for marks, others in _OPERATORS.items():
-        if {system, *blame, *ops, *needs}.issuperset(marks):
+        if {system, symptom, *blame, *ops, *needs}.issuperset(marks):
             ops, needs = (sorted({others.get(name, name) for name in each} - {""}) for each in (ops, needs))
     return _shared_ops(ops, blame, needs), tuple(needs)
 
@@ -73,5 +80,5 @@ def shared_names(system: str, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def shared_error(error: str) -> str:
-    """What every error with the same cause holds. Empty if its pass or its operator may matter."""
-    return next((match[0] for pattern in _ERRORS if (match := re.search(pattern, error))), "")
+    """The pattern of every error with the same cause. Empty if its pass or its operator may matter."""
+    return next((pattern for pattern in _ERRORS if re.search(pattern, error)), "")

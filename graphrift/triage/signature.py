@@ -66,7 +66,7 @@ class Signature:
     @cached_property
     def keys(self) -> frozenset[str]:
         blame, needs = (shared_names(self.system, names) for names in (self.blame, self.needs))
-        ops, needs = shared_skeleton(self.system, self.ops, blame, needs)
+        ops, needs = shared_skeleton(self.system, self.symptom, self.ops, blame, needs)
         forms = {self, replace(self, blame=blame, needs=needs, ops=ops)}
         keys = {
             key for form in forms for key in (*form.own_keys, *form._in_any_dtype(), *form._in_any_spelling())

@@ -93,6 +93,16 @@ COMPILED = replace(
         ),
         (wrong((), "compress").needing("bool", "empty"), wrong((), "gather").needing("empty"), False),
         (*(replace(wrong((), op), system="tf2onnx") for op in ("masked_fill", "where")), True),
+        *(
+            (
+                *(
+                    replace(wrong(("fuse_consecutive_reduce",), op).needing(f"several {op}"), symptom=symptom)
+                    for op in ("reduce_l2", "reduce_sum")
+                ),
+                symptom == "invalid-output",
+            )
+            for symptom in ("invalid-output", "wrong-value")
+        ),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

@@ -39,13 +39,14 @@ def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashab
 
 
 def usual_writes(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
-    """A `fill_` for a write that only has to happen, or else an `add_` if it has to read its target too."""
+    """A `fill_` for a write that only has to happen, or else an `add_` if it has to read its target too.
+    Its number is not that of the usual scatter, which would hide the write."""
     usual = [f"Tensor.{op}" for op in USUAL_WRITES]
     for node in graph.nodes if len(graph.nodes) > 1 else ():
         for op in plainer(node.op, usual) if (target := kinds.target(node)) else ():
             yield (
                 ("write", node.name, op),
-                FedGraph(graph.with_node(Node(node.name, op, (Ref(target), 1))), feeds),
+                FedGraph(graph.with_node(Node(node.name, op, (Ref(target), 3))), feeds),
             )
 
 

@@ -137,11 +137,11 @@ def views_inside(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable
 
 
 def ordinary_numbers(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
-    """A 2 in place of the hard Python numbers of a node, and then a 2 with the sign of each."""
+    """A 2 in place of a node's hard Python numbers. Then a 2 with the sign of each, and a 0 for -0."""
 
     def tamed(negative: int, leaf: Argument) -> Argument:
         if type(leaf) is float and is_hard(np.array(leaf)):
-            return float(negative if leaf < 0 else 2)
+            return float(negative if leaf < 0 else 2 if leaf or negative > 0 else 0)
         if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")):
             return negative if leaf < 0 else 2
         return leaf
