@@ -268,6 +268,8 @@ def _read_failure(failure: Failure, stages: Sequence[Stage], system: str) -> Ver
     )
     # Whatever runs after the system under test merely executes its output.
     own = [index for index, other in enumerate(stages) if other.system == system]
+    if any(re.search(pattern, failure.error) for pattern in stage.objections):
+        own = [index for index in own if index < failure.stage]
     if own and failure.stage > own[-1]:
         return replace(verdict, symptom="invalid-output", stage=stages[own[-1]].name, system=system)
     return verdict

@@ -47,6 +47,8 @@ class Stage:
     """Regular expressions for deliberate refusals, searched in `ErrorType: message`."""
     headlines: tuple[str, ...] = ()
     """Regular expressions whose first group is the telling part of a long error. The first match counts."""
+    objections: tuple[str, ...] = ()
+    """Regular expressions for errors that say the model is invalid, for which the route's project answers."""
     cause: str = ""
     """A regular expression for errors that are all one bug, whichever operator they are about."""
     symptom: str = "crash"

@@ -31,6 +31,7 @@ _OPERATORS = {
         for several in ("", "several ")
     },
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
+    ("tf2onnx", "where"): {"value=inf": "value=nan"},  # It multiplies the other branch by 0.
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
 }
 

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 OPTIONS = {"opset": (None, None, None, 18, 21, 23)}
 
+# Two values are declared with one shape, and have different ones.
+WRONG_SHAPES = r"Shape mismatch attempting to re-use buffer"
+
 NO_TRANSLATION = (
     r"No ONNX function found for",
     r"## Exception summary\s+<class 'NotImplementedError'>",
@@ -79,7 +82,7 @@ def _model(
         onnx_feeds = [{name: x.detach().numpy().copy() for name, x in zip(names, row)} for row in tensors]
 
 
-@stage("run", "onnxruntime", refusals=ort.REFUSALS, headlines=ort.HEADLINES)
+@stage("run", "onnxruntime", refusals=ort.REFUSALS, headlines=ort.HEADLINES, objections=(WRONG_SHAPES,))
 def _run(model: onnx.ModelProto, session: Any, onnx_feeds: Feeds, *, off: list[str]) -> None:
     if "onnxruntime" in off:
         session = onnx.reference.ReferenceEvaluator(model)

@@ -31,6 +31,9 @@ def blame(workers: Workers, trial: Trial, verdict: Verdict, deadline: float) -> 
     if list_names is None:
         return Blame((), "This route has no pass switches.")
     names = tuple(dict.fromkeys(run_stages(workers, trial, list_names(trial.options)).fired or ()))
+    if verdict.symptom == "invalid-output":  # That another runtime takes the model does not make it valid.
+        runtimes = {stage.system for stage in trial.route.stages({})}
+        names = tuple(name for name in names if name not in runtimes)
     reference = Reference(trial.case)
 
     @cache

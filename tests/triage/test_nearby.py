@@ -99,6 +99,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("pytorch-4beae4e6", "for a mix of float16 and float32 in the decomposition of aten.huber_loss"),
         ("tvm-5510a86c", "torch.linalg.vector_norm fails with 0 as the second argument"),
         ("tvm-92f2e1d8", "torch.slice_scatter fails with None as the fifth argument"),
+        ("onnxsim-767a2bc0", "for NaN after eliminate_nop_softmax with an axis of size 1"),
         # Without the trigger these meet another bug.
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
         ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),

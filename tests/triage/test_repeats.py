@@ -12,11 +12,11 @@ from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes import BUILT_IN, ort
+from graphrift.routes import BUILT_IN, ort, torch_onnx
 from graphrift.routes.route import Baseline, Stage
 from graphrift.runner.workers import Limits, Workers
 from graphrift.triage.accept import accept
-from graphrift.triage.blame import Blame
+from graphrift.triage.blame import Blame, blame
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
@@ -348,3 +348,24 @@ def test_a_pass_that_only_swaps_operands_is_no_part_of_a_bug(workers):
     if judge(workers, trial).outcome != "failed":
         pytest.skip("the installed version has fixed this bug")
     assert _diagnosed(workers, trial).trial.options == {}
+
+
+@pytest.mark.parametrize(
+    ("error", "system", "symptom", "blamed"),
+    [
+        (torch_onnx.WRONG_SHAPES, "pytorch", "invalid-output", ()),
+        ("oops", "onnxruntime", "crash", ("onnxruntime",)),
+    ],
+)
+def test_the_exporter_answers_for_the_shapes_that_it_declares(workers, error, system, symptom, blamed):
+    real = BUILT_IN["torch-onnx"]
+
+    def stages(options):
+        *before, run, last = real.stages(options)
+        code = run.code if "onnxruntime" in options.get("off", ()) else f"raise RuntimeError({error!r})"
+        return *before, replace(run, code=code), last
+
+    trial = Trial(replace(real, stages=stages), hard(lambda g, x: g.neg(x), [1.0], dialect="torch"))
+    verdict = judge(workers, trial)
+    assert (verdict.system, verdict.symptom) == (system, symptom)
+    assert blame(workers, trial, verdict, float("inf")).passes == blamed

@@ -15,7 +15,7 @@ from graphrift.cases.eager.graph import Node as Call
 from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.ir.types import Invalid
 from graphrift.reduction.cut import Dataflow, Node
-from graphrift.triage.triggers.variant import Variant, varied
+from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
 
 MOST_ATTRIBUTES = 3
@@ -84,6 +84,16 @@ def of_positional(case: EagerCase) -> Iterator[Variant]:
         for what, new in _replacements(old):
             other = _with_call(case, replace(call, args=(*call.args[:place], new, *call.args[place + 1 :])))
             yield Variant("number", f"with {what} as the {ordinal} argument", f"with {new!r} there", other)
+
+
+def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
+    """A compiler may fold a product or a sum with a Python 0."""
+    for node in filter(broadcasts, case.whole.nodes):
+        call = case.graph.nodes[node.place]
+        args = tuple(x + 2 if isinstance(x, int | float) and x == 0 else x for x in call.args[:2])
+        if args != call.args[:2]:
+            other = _with_call(case, replace(call, args=(*args, *call.args[2:])))
+            yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
 
 
 def _replacements(old: object) -> Iterator[tuple[str, int | float]]:

@@ -31,10 +31,11 @@ def find_trigger(study: Study, case: Any) -> None:
         study.each(attributes.of_later_result(case))
         numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))
         study.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
-    if not study.verdict.mismatch:
-        study.each(values.zero_constants(case))
-    elif study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
+        study.first(attributes.of_zero_operands(case) if study.is_short else ())
+    if study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
         study.each(values.of_data(case, is_faint(study.verdict)))
+    else:
+        study.each(values.zero_constants(case))
     study.first(shapes.of_ranks(case))
     study.first(wiring.of_order(case))
     study.each(
@@ -49,6 +50,8 @@ def find_trigger(study: Study, case: Any) -> None:
     )
     if study.is_short and "symbolic" not in study.trigger:
         study.each(shapes.of_largest_size(case, lambda size: size // 2))
+    if study.blame and len(case.operations()) == 1 and not study.trigger.keys() & {"empty", "symbolic"}:
+        study.each(shapes.without_single_axes(case))
     is_model = DIALECTS[case.dialect].onnx_model
     # Leaving out one argument may change how the others are spelled.
     if is_model or not (isinstance(case, GraphCase) and study.first(spelling.of_spelling(case))):

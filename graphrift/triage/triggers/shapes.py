@@ -16,7 +16,7 @@ Shape = tuple[int, ...]
 
 LEAST_TELLING_SIZE = 5
 # The first of the operands that broadcast, where not all do.
-_BROADCAST_FROM = {"layer_norm": 1, "rms_norm": 1, "gemm": 2}
+_BROADCAST_FROM = {"layer_norm": 1, "rms_norm": 1, "gemm": 2, "quantize": 1, "dequantize": 1}
 
 
 def of_ranks(case: Dataflow) -> Iterator[Variant]:
@@ -74,8 +74,8 @@ def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
 
 def of_long_constants(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
     """A pass may take for granted that a factor is a single number."""
-    for node in filter(broadcasts, case.whole.nodes):
-        if many := [name for name in node.reads if np.ndim(case.whole.constants.get(name, 0))]:
+    for node in case.whole.nodes:
+        if many := [name for name in _stretched(node) if np.ndim(case.whole.constants.get(name, 0))]:
             words = f"when a constant{place_of(case, node)} is no scalar"
             other = _resized(case, dict.fromkeys(many, ()))
             yield Variant("rank apart", words, "when it is one", other, fragile=not is_trusted)
@@ -106,6 +106,14 @@ def without_empty_results(case: Dataflow) -> Iterator[Variant]:
     if not is_given_empty(whole) and any(isinstance(x, np.ndarray) and not x.size for x in values):
         full = varied(case, whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole)))
         yield Variant("selection", "when a result is empty", "when no result is empty", full, fragile=False)
+
+
+def without_single_axes(case: Dataflow) -> Iterator[Variant]:
+    """A pass may drop an operator that has only one element to work on."""
+    data = data_of(case.whole)
+    if len(data) == 1 and 1 in (own := next(iter(data.values())).shape):
+        other = _resized(case, dict.fromkeys(data, tuple(3 if size == 1 else size for size in own)))
+        yield Variant("size 1", "with an axis of size 1", "when that is longer", other, fragile=False)
 
 
 def without_empty_calls(case: Dataflow) -> Iterator[Variant]:

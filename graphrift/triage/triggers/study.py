@@ -35,6 +35,7 @@ class Study:
         self.trial, self.verdict = diagnosis.trial, diagnosis.verdict
         self.trigger = trigger
         self.right: list[str] = []
+        self.borne_out: set[str] = set()
         self.defaults: dict[str, Any] = {}
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
         self.blame = diagnosis.blame.passes
@@ -62,6 +63,7 @@ class Study:
             self.right = [other for other in self.right if other != right]
         elif verdict.outcome == "passed":
             self.trigger[key] = words
+            self.borne_out.add(key)
             self.right += [right] * (right not in self.right)
 
     def vary(
@@ -105,7 +107,7 @@ class Study:
         if not (self.watched and trial.route.passes):
             return True
         fired = run_stages(self.workers, trial, trial.route.passes(trial.options)).fired
-        return set(fired or ()).issuperset(self.watched)
+        return self.watched[-1] in (fired or ())  # Earlier ones only set the stage.
 
     def each(self, *groups: Iterable[Variant]) -> None:
         for group in groups:
@@ -117,8 +119,10 @@ class Study:
 
     @property
     def knows_little(self) -> bool:
-        """Most passes match only on constants, and an option only chooses the way to the bug."""
-        return all(key.startswith(("constant", OPTION)) for key in self.trigger)
+        """Most passes match only on constants, an option only chooses the way to the bug, and some
+        operators take only one dtype."""
+        told = self.trigger.keys() - ({"dtype"} - self.borne_out)
+        return all(key.startswith(("constant", OPTION)) for key in told)
 
     def forget(self, key: str, is_doubtful: object) -> None:
         """For a condition that the reducer has left and no experiment has borne out."""

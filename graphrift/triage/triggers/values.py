@@ -55,7 +55,6 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
 
 
 def zero_constants(case: Dataflow) -> Iterator[Variant]:
-    """Only these can matter to a failure before anything has run."""
     floats = {name: x for name, x in _data_constants(case.whole).items() if is_float(x.dtype)}
     if zeros := [name for name, x in floats.items() if x.size and not x.any()]:
         other = varied(case, case.whole.mapped(_without_zeros, zeros))
@@ -105,8 +104,10 @@ def of_scales(case: Dataflow) -> Iterator[Variant]:
 def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
     """Then float32 for them all may cure it only because they are alike."""
     data = data_of(case.whole)
-    dtypes = sorted(set(map(dtype_of, data.values())), key=lambda name: (name == "float32", name))
-    if len(dtypes) == 2 and "bool" not in dtypes:
+    dtypes = sorted(
+        set(map(dtype_of, data.values())), key=lambda name: ("float" not in name, name == "float32", name)
+    )
+    if len(dtypes) == 2 and "bool" not in dtypes and dtypes[0] != "float32":
         alike = varied(case, case.whole.mapped(partial(cast, dtypes[0]), data))
         words, right = f"for a mix of {' and '.join(dtypes)}", f"when all operands are {dtypes[0]}"
         yield Variant("dtype", words, right, alike, fragile=False)
