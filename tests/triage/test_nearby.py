@@ -100,6 +100,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("tvm-5510a86c", "torch.linalg.vector_norm fails with 0 as the second argument"),
         ("tvm-92f2e1d8", "torch.slice_scatter fails with None as the fifth argument"),
         ("onnxsim-767a2bc0", "for NaN after eliminate_nop_softmax with an axis of size 1"),
+        ("onnxoptimizer-a35cacf9", "after eliminate_consecutive_idempotent_ops with a 0 in a shape"),
         # Without the trigger these meet another bug.
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
         ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),

@@ -77,6 +77,25 @@ def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
         )
 
 
+def of_lists(case: Dataflow) -> Iterator[Variant]:
+    """The plainest form of a shape, of axes and of pads, under ONNX's names."""
+    whole = case.whole
+    stated = {node.place: text for node, name, text in _attributes(case) if name == "axes"}
+    for node in whole.nodes:
+        operand = whole.constants.get(node.reads[1], ()) if len(node.reads) > 1 else ()
+        numbers = np.ravel(ast.literal_eval(stated[node.place]) if node.place in stated else operand)
+        given: dict[str, Any] = {}
+        if node.op == "reshape" and not numbers.all():
+            words, given = "with a 0 in a shape", {"shape": np.shape(case.recorded(node.results[0])[0])}
+        elif node.op == "pad" and (numbers < 0).any():
+            words, given = "with negative pads", {"pads": np.abs(numbers)}
+        elif node.op.endswith("squeeze") and (np.diff(numbers) < 0).any():
+            words, given = "with axes out of order", {"axes": sorted(numbers.tolist())}
+        if given:
+            right = f"with {np.ravel(*given.values()).tolist()} there"
+            yield Variant("attribute list", words, right, varied(case, whole.changed(node, given=given)))
+
+
 def of_positional(case: EagerCase) -> Iterator[Variant]:
     """The first call with another Python value in the place of each."""
     call = case.graph.nodes[0]

@@ -132,6 +132,7 @@ def _format(study: Study, case: Any) -> Case | None:
         model_format.of_omissions(model, study.is_short and study.knows_little),
         () if "empty" in study.trigger else model_format.of_empty_lists(model),
     )
+    study.first(attributes.of_lists(model) if "empty" not in study.trigger else ())
     return model
 
 
