@@ -51,6 +51,11 @@ def _erf(operands: Sequence[Any], attrs: Attributes, opset: int) -> Array:
     return np.fromiter(map(math.erf, x.astype(np.float64).ravel().tolist()), np.float64).reshape(x.shape)
 
 
+def _unsqueeze(operands: Sequence[Any], attrs: Attributes, opset: int) -> Array | None:
+    """`onnx.reference` inserts an attribute's axes one by one, which is right only in rising order."""
+    return np.expand_dims(operands[0], tuple(attrs["axes"])) if opset < 13 else None
+
+
 def _matmul_integer(operands: Sequence[Any], attrs: Attributes, opset: int) -> Array:
     """NumPy has a fast product only for floats. In float64 every such sum is exact."""
     a, b, a_zero, b_zero = (0 if x is None else x.astype(np.float64) for x in (*operands, None, None)[:4])
@@ -93,6 +98,7 @@ CORRECTIONS: dict[str, Correction] = {
     **{op: partial(_flattening, op) for op in ("Softmax", "LogSoftmax", "Hardmax")},
     "BatchNormalization": _batch_normalization,
     "Erf": _erf,
+    "Unsqueeze": _unsqueeze,
     "MatMulInteger": _matmul_integer,
     "MaxPool": partial(_pool, True),
     "AveragePool": partial(_pool, False),
