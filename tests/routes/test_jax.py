@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from graphrift.campaign.canary import canary
+from graphrift.cases.graph_cuts import usual_types_in_bodies
 from graphrift.emit.program import Program
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target, operators
@@ -78,6 +79,17 @@ def test_an_open_element_stays_in_its_row_under_vmap():
     case = g.finish(g.apply("vmap", x, body=body, in_axes=[0]))
     case = case.with_feeds([{x.name: np.float32([[np.nan, 1], [1, 2]])}])
     assert next(case.spreads(0, STRICT))[0].tolist() == [np.inf, 0]
+
+
+def test_the_reducer_makes_no_float_of_an_index_in_a_body():
+    g, x = start([[1, 2, 3], [4, 5, 6]])
+    starts = g.constant([[0], [1]], "int64")
+    body = g.body(
+        [row_of(x, 0), row_of(starts, 0)],
+        lambda inner, row, at: [inner.apply("dynamic_slice", row, at, sizes=[2])],
+    )
+    case = g.finish(g.apply("vmap", x, starts, body=body, in_axes=[0, 0]))
+    assert not list(usual_types_in_bodies(case.editor))
 
 
 def test_the_reducer_takes_vmap_away_where_one_row_fails_too():

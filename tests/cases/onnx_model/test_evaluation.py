@@ -20,6 +20,7 @@ AGREED = {
     "softmax-11": (11, IMAGE + "{ y = Softmax(x) }"),
     "log-softmax-11": (11, IMAGE + "{ y = LogSoftmax<axis=-2>(x) }"),
     "hardmax-11": (11, IMAGE + "{ y = Hardmax<axis=2>(x) }"),
+    "unsqueeze-11": (11, "g (float[2,3,7,6] x) => (float[?,?,?,?,?,?] y) { y = Unsqueeze<axes=[1,0]>(x) }"),
     "batch-norm-9": (9, IMAGE + "<float[3] a={1,2,3}> { y = BatchNormalization(x, a, a, a, a) }"),
     "max-pool": (19, IMAGE + f"{{ y = MaxPool<{WINDOW}, dilations=[2,1], ceil_mode=1>(x) }}"),
     "average-pool": (19, IMAGE + f"{{ y = AveragePool<{WINDOW}>(x) }}"),
