@@ -225,7 +225,8 @@ def _rounded(
     if noise.flushes and "remainder" in traits and "quotient" not in standard.promises:
         # Below its dividend's rounding error it may well be zero, which random errors never make it.
         x = np.where(np.abs(x) < np.abs(operands[0].data) * (ULPS * format_.eps), x * 0, x)
-    if noise.flushes and format_.digits <= FORMATS["float16"].digits and traits & {"sum", "accumulates"}:
+    is_worth_it = x.size <= WEIGHT_ELEMENTS or format_.digits <= FORMATS["float16"].digits
+    if noise.flushes and traits & {"sum", *ACCUMULATING} and is_worth_it:
         x = _cancelled(op, operands, index, x)
     if noise.flushes and _is_half(format_):  # The tolerance covers wider types.
         x = _flushed(x, format_, standard)
@@ -233,7 +234,7 @@ def _rounded(
 
 
 def _cancelled(op: Operator, operands: Sequence[Value], index: int, shaken: Array) -> Array:
-    """With few digits, a sum that noise moves by half its size is often exactly zero, and may then divide."""
+    """A sum that noise moves by half its size may be exactly zero, which random errors never make it."""
     plain = op.kernel([value.data for value in operands])[index].data
     is_lost = np.isfinite(shaken) & (2 * np.abs(shaken - plain) > np.abs(plain))
     return np.where(is_lost, shaken * 0, shaken).astype(shaken.dtype)

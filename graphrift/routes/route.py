@@ -47,8 +47,6 @@ class Stage:
     """Regular expressions for deliberate refusals, searched in `ErrorType: message`."""
     headlines: tuple[str, ...] = ()
     """Regular expressions whose first group is the telling part of a long error. The first match counts."""
-    objections: tuple[str, ...] = ()
-    """Regular expressions for errors that say the model is invalid, for which the route's project answers."""
     cause: str = ""
     """A regular expression for errors that are all one bug, whichever operator they are about."""
     symptom: str = "crash"
@@ -65,6 +63,8 @@ class Stage:
     """Run in its place, this leaves the text of the optimized graph as the only item of `fired`."""
     rival: "Stage | None" = None
     """Where this and the later stages only execute a tool's output: another runtime, in their place."""
+    objections: tuple[str, ...] = ()
+    """Regular expressions for errors that say the model is invalid, for which the route's project answers."""
 
     def refuses(self, error: str) -> bool:
         return any(re.search(pattern, error, re.DOTALL) for pattern in self.refusals)

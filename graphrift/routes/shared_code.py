@@ -43,6 +43,8 @@ _ERRORS = (
     r"Required parameter 'dim' is not provided.*aten_am(?:ax|in)\(",
     # The fusion into a skip layer norm never looks at the shapes of the weights.
     r"Skip\w*LayerNormalization node.*Status Message: (?:Last dimension of )?(?:gamma|beta) ",
+    # OpenVINO connects both branches of an If with the same code.
+    r"Non-existent connection in (?:then|else)-branch",
     # One function of TVM's PyTorch frontend converts all unary operators.
     r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
 )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.graph import Node as Call
 from graphrift.cases.eager.rebuild import FedGraph
-from graphrift.ir.types import Invalid
+from graphrift.ir.types import Array, Invalid
 from graphrift.reduction.cut import Dataflow, Node
 from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
@@ -41,23 +42,20 @@ def of_optional(case: Any, trusts_modes: bool, but: Collection[str]) -> Iterator
 def of_numeric(case: Any) -> Iterator[Variant]:
     """For those that have no default, or whose default does not fit: each with ones, and with zeros."""
     for node, name, text in _attributes(case):
-        if re.fullmatch(r"[(\[]?-?\d+(?:, -?\d+)*,?[)\]]?", text):
-            old = np.array(ast.literal_eval(text))
-            for new in (np.full_like(old, n).tolist() for n in (1, 0) if (old != n).any()):
-                if other := varied(case, case.whole.changed(node, given={name: new})):
-                    words, _ = _spelled(case, other, name, text)
-                    yield Variant(f"attribute {name}", words, f"with {new} in its place", other)
+        old = _integers(text)
+        for new in (np.full_like(old, n).tolist() for n in (1, 0) if (old != n).any()):
+            if other := varied(case, case.whole.changed(node, given={name: new})):
+                words, _ = _spelled(case, other, name, text)
+                yield Variant(f"attribute {name}", words, f"with {new} in its place", other)
 
 
 def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
     """A fusion of several operators may take the last axis for granted."""
     whole = cut = case.whole
-    stated = {node.place: text for node, name, text in _attributes(case) if name == "axes"}
     for node in whole.nodes if len(whole.nodes) > 1 else ():
-        if node.op.startswith("reduce_") and (rank := np.ndim(case.recorded(node.reads[0])[0])) > 1:
-            operand = str(whole.constants.get(node.reads[-1], "")) if len(node.reads) > 1 else ""
-            if re.findall(r"-?\d+", stated.get(node.place, operand)) not in (["-1"], [str(rank - 1)]):
-                cut = cut.changed(node, given={"axes": [-1]})
+        rank = np.ndim(case.recorded(node.reads[0])[0]) if node.op.startswith("reduce_") else 0
+        if rank > 1 and _list_of(case, node).tolist() not in ([-1], [rank - 1]):
+            cut = cut.changed(node, given={"axes": [-1]})
     if cut is not whole:
         words = "when it reduces another axis than the last"
         yield Variant("inner axis", words, "over the last axis", varied(case, cut), fragile=False)
@@ -67,9 +65,9 @@ def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
     """The same axes, counted from the front."""
     whole = cut = case.whole
     for node, name, text in _attributes(case):
-        if name in AXES and "-" in text and node.reads:
+        if name in AXES and (_integers(text) < 0).any() and node.reads:
             rank = max(np.ndim(case.recorded(value)[0]) for value in (node.reads[0], node.results[0]))
-            forward = np.array(ast.literal_eval(text)) % max(rank, 1)
+            forward = _integers(text) % max(rank, 1)
             cut = cut.changed(cut.nodes[whole.nodes.index(node)], given={name: forward.tolist()})
     if cut is not whole:
         yield Variant(
@@ -80,10 +78,8 @@ def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
 def of_lists(case: Dataflow) -> Iterator[Variant]:
     """The plainest form of a shape, of axes and of pads, under ONNX's names."""
     whole = case.whole
-    stated = {node.place: text for node, name, text in _attributes(case) if name == "axes"}
     for node in whole.nodes:
-        operand = whole.constants.get(node.reads[1], ()) if len(node.reads) > 1 else ()
-        numbers = np.ravel(ast.literal_eval(stated[node.place]) if node.place in stated else operand)
+        numbers = _list_of(case, node)
         given: dict[str, Any] = {}
         if node.op == "reshape" and not numbers.all():
             words, given = "with a 0 in a shape", {"shape": np.shape(case.recorded(node.results[0])[0])}
@@ -143,6 +139,19 @@ def _attributes(case: Any) -> Iterator[tuple[Node, str, str]]:
     details = {each.outputs: each.detail for each in case.operations()}
     for node in case.whole.nodes:
         yield from ((node, name, text) for name, text in re.findall(_SETTING, details.get(node.results, "")))
+
+
+def _integers(text: str) -> Array:
+    """Those of an attribute that is one integer or a list of them. Empty for any other."""
+    is_plain = re.fullmatch(r"-?\d+|[(\[]-?\d+(?:, -?\d+)*,?[)\]]", text)
+    return np.array(ast.literal_eval(text) if is_plain else ())
+
+
+def _list_of(case: Dataflow, node: Node) -> Array:
+    """Its `axes`, or else the constant that is its second operand."""
+    stated = (_integers(text) for one, name, text in _attributes(case) if one is node and name == "axes")
+    operands = (case.whole.constants.get(name, ()) for name in node.reads[1:2])
+    return np.ravel(next(chain(stated, operands), ()))
 
 
 def _is_mode(name: str, text: str) -> bool:

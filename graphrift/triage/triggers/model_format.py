@@ -53,8 +53,7 @@ def of_versions(case: OnnxCase) -> Iterator[Variant]:
     if parts.header.ir_version < SEPARATE_INITIALIZERS:
         newer = _edited(case, replace(parts, header=header))
         yield Variant("opset", IR_3, f"in IR version {USUAL_IR}", newer, fragile=False)
-        return
-    if parts.constants.keys() & parts.overridable:
+    elif parts.constants.keys() & parts.overridable:
         unlisted = _edited(case, replace(parts, overridable=()))
         yield Variant("listed", LISTED, "when they are not", unlisted, fragile=False)
     opset = next((each.version for each in header.opset_import if not each.domain), DEFAULT_OPSET)
@@ -79,7 +78,7 @@ def of_omissions(case: OnnxCase, is_trusted: bool) -> Iterator[Variant]:
             cuts[name] = cut.changed(cut.nodes[node.place], given={name: value})
     for name, cut in list(cuts.items())[:MOST_OMISSIONS]:
         words, right = f"when {name} is omitted", f"with the default {name} written out"
-        yield Variant(f"omitted {name}", words, right, varied(case, cut), fragile=not is_trusted)
+        yield Variant(f"omitted {name}", words, right, varied(case, cut), not is_trusted, equal=is_trusted)
 
 
 def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:

@@ -70,7 +70,8 @@ def _leftovers(study: Study, case: Dataflow) -> None:
     whole = case.whole
     _dtypes(study, case)
     if words := study.trigger.get("values"):
-        is_fed = any(masks(x) for feed in whole.feeds for x in feed.values())
+        fixed = {key for x in whole.constants.values() for key in masks(x)}
+        is_fed = not fixed.issuperset(key for feed in whole.feeds for x in feed.values() for key in masks(x))
         study.vary("values", words + " in a constant" * (not is_fed), ordinary_values, "for ordinary values")
     if words := study.trigger.get("empty"):
         right = "when no tensor is empty"
@@ -127,11 +128,12 @@ def _format(study: Study, case: Any) -> Case | None:
     study.trigger |= model_format.left_by_the_reducer(case) if is_ours else {}
     if not (model and study.fails_alike(model)):
         return None
+    study.first(() if is_ours else model_format.of_versions(model))
     study.each(
-        () if is_ours else model_format.of_versions(model),
         model_format.of_omissions(model, study.is_short and study.knows_little),
         () if "empty" in study.trigger else model_format.of_empty_lists(model),
     )
+    study.each(values.of_idle_loops(model))
     study.first(attributes.of_lists(model) if "empty" not in study.trigger else ())
     return model
 
@@ -150,8 +152,9 @@ def _last_resort(study: Study, case: Any) -> None:
         return
     if study.watched and study.first(wiring.of_late_readers(case)):
         return
-    if study.first(shapes.of_broadcasts(case), values.of_idle_loops(case)):
+    if study.first(shapes.of_broadcasts(case)):
         return
+    is_trusted = study.is_short and bool(error_of(study.verdict))
     if unmatched:  # In a short pattern, what the pass needs in order to match is worth telling.
         ((variant, verdict),) = unmatched
         study.learn(variant.key, variant.words, verdict, variant.right)
@@ -160,12 +163,12 @@ def _last_resort(study: Study, case: Any) -> None:
         even = shapes.of_largest_size(case, lambda size: size + 1)
         study.first(shapes.of_a_lone_node(case), numbers, even, attributes.of_numeric(case))
     elif study.watched:
+        scalars = shapes.of_long_constants(case, is_trusted)
         study.first(
-            values.of_scales(case),
-            shapes.of_batches(case),
-            shapes.of_long_constants(case, study.is_short and bool(error_of(study.verdict))),
-            values.of_single_constants(case),
+            values.of_scales(case), shapes.of_batches(case), scalars, values.of_single_constants(case)
         )
+    elif is_trusted:
+        study.first(shapes.of_long_constants(case, is_trusted))
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

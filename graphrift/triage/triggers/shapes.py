@@ -49,7 +49,7 @@ def of_broadcasts(case: Dataflow) -> Iterator[Variant]:
                     other = _resized(case, {name: new})
                     yield Variant("rank apart", f"with {what}", f"with the shape {list(new)} there", other)
             elif (weight := _weight_behind(case.whole, name)) and own[-1:] != target[-1:]:
-                other = _resized(case, {weight: (*data[weight].shape[:-1], *target[-1:])})
+                other = _resized(case, {weight: (*_shape(case, weight)[:-1], *target[-1:])})
                 words = "when the result of a matrix product is broadcast"
                 yield Variant("rank apart", words, "when it has the full width", other)
 

@@ -37,6 +37,7 @@ class Study:
         self.right: list[str] = []
         self.borne_out: set[str] = set()
         self.defaults: dict[str, Any] = {}
+        """Those of the project's own defaults under which it fails alike."""
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
         self.blame = diagnosis.blame.passes
         self.unmatched: list[tuple[Variant, Verdict]] = []
@@ -90,7 +91,10 @@ class Study:
             return False
         verdict = self.judge(trial := replace(self.trial, case=variant.case))
         is_right = verdict.outcome == "passed"
-        if _gets_further(verdict, self.verdict):  # To another bug, which this one hides.
+        errors = {error_of(verdict), error_of(self.verdict)} - {""}
+        if _gets_further(verdict, self.verdict) or (
+            variant.equal and len(errors) == 2
+        ):  # To another bug, which this one hides.
             self.trigger[variant.key] = variant.words
             return True
         if is_right and variant.fragile and not self.still_matches(trial):

@@ -29,7 +29,9 @@ def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
             other = varied(case, whole.mapped(change, negative), raised)
             yield Variant("negative", "with negative values", "without negative values", other)
     floats = {name: x for name, x in data.items() if is_float(x.dtype)}
-    if zeros := [name for name in floats.keys() - settings_of(whole) if not floats[name].all()]:
+    # An unsigned 0 is the least of its type.
+    numbers = {name: x for name, x in data.items() if name in floats or x.dtype.kind == "u"}
+    if zeros := [name for name in numbers.keys() - settings_of(whole) if not numbers[name].all()]:
         yield Variant("zero", "for zeros", "without zeros", varied(case, whole.mapped(_without_zeros, zeros)))
     sizes = {name: float(np.abs(x).max(initial=0)) for name, x in floats.items()}
     if small := {name: size for name, size in sizes.items() if 0 < size < SMALL_FLOAT}:
@@ -132,7 +134,7 @@ def indexed(whole: Cut) -> set[str]:
 
 def settings_of(whole: Cut) -> set[str]:
     """The scalars that are no data of their operator, such as the value to pad with."""
-    later = {name for node in whole.nodes if not broadcasts(node) for name in node.reads[1:]}
+    later = {name for node in whole.nodes if not (broadcasts(node) or node.inner) for name in node.reads[1:]}
     return {name for name, arrays in whole.leaves.items() if name in later and arrays[0].ndim == 0}
 
 
@@ -153,7 +155,7 @@ def _has_negatives(array: Array) -> bool:
 
 
 def _without_zeros(_: str, array: Array) -> Array:
-    return np.where(array == 0, np.array(0.75, array.dtype), array)
+    return np.where(array == 0, np.array(0.75 if is_float(array.dtype) else 1, array.dtype), array)
 
 
 def _positive(_: str, array: Array) -> Array:

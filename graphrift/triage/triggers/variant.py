@@ -22,6 +22,8 @@ class Variant(NamedTuple):
     """None if no valid case has that change."""
     fragile: bool = True
     """The change may do no more than keep a pass from matching."""
+    equal: bool = False
+    """It computes the same, so that even another error shows that the first has gone."""
 
 
 def varied(case: Dataflow, *ways: Cut) -> Any:

@@ -10,6 +10,7 @@ import pytest
 
 from graphrift.cases.eager import kinds
 from graphrift.ir.types import Invalid
+from graphrift.numerics.standard import STRICT
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.search import Search
@@ -123,3 +124,10 @@ def test_a_composite_that_the_first_release_stored_is_still_known(workers, tmp_p
     assert (stored.ops, product.ops) == (("shrink",), ("mul",))
     again = Investigator(workers, BUILT_IN)._signature_now
     assert Examples({stored: folder}).dated_forms(product, workers, BUILT_IN, again) == (stored,)
+
+
+def test_a_comparison_of_what_eager_has_lost_to_cancellation_is_open(torch_case):
+    source = "n = torch.nn.functional.batch_norm(x, m, v, w, b); e = torch.nn.functional.elu(n, -0.5)"
+    feed = {"x": [[-1e14]], "m": [-1e14], "v": [0], "w": [-12], "b": [-1]}
+    case = torch_case(f"{source}; y = e.le(0.483); return y", **{k: np.float32(x) for k, x in feed.items()})
+    assert np.isinf(next(case.spreads(0, STRICT))[0]).all()
