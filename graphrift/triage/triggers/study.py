@@ -8,7 +8,7 @@ from typing import Any
 
 from graphrift.cases.case import Case
 from graphrift.oracles.compare import SAMPLES
-from graphrift.oracles.judge import judge, run_stages
+from graphrift.oracles.judge import ONLY_TYPES, judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction.search import Pass, Search, Suspect
 from graphrift.runner.workers import Workers
@@ -55,7 +55,9 @@ class Study:
     def judge(self, trial: Trial) -> Verdict:
         if time.monotonic() > self.deadline:
             raise OutOfTime
-        return judge(self.workers, trial, samples=SAMPLES)
+        verdict = judge(self.workers, trial, samples=SAMPLES)
+        suffices = verdict.message == ONLY_TYPES and self.verdict.symptom != "wrong-value"
+        return Verdict("passed") if suffices else verdict
 
     def learn(self, key: str, words: str, verdict: Verdict, right: str) -> None:
         """A condition matters unless the failure is still there without it."""
