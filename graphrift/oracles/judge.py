@@ -221,7 +221,7 @@ def _witnessed(workers: Workers, trial: Trial, reference: Reference, verdict: Ve
 
 def _of_the_runtime(workers: Workers, trial: Trial, reference: Reference, verdict: Verdict) -> Verdict | None:
     """A tool may rightly choose an operator whose kernel mishandles a special value. That is not its bug.
-    Nor is any error of a runtime whose refusals the route excuses, if another one runs the output."""
+    Nor is a runtime's error, if the tool's own project has a runtime that runs the output."""
     route, standard = trial.route, trial.route.profile.standard
     is_special = verdict.mismatch and _is_special(reference, verdict.mismatch, standard)
     raised_in = verdict.failure.stage if verdict.failure and verdict.failure.kind == "exception" else None
@@ -229,7 +229,8 @@ def _of_the_runtime(workers: Workers, trial: Trial, reference: Reference, verdic
         return None
     stages = route.stages(trial.options)
     for place, stage in enumerate(stages):
-        objects = stage.refusals and raised_in is not None and raised_in >= place
+        is_own = stage.rival and stage.rival.system == route.system
+        objects = is_own and raised_in is not None and raised_in >= place
         if stage.rival and stage.system != route.system and (is_special or objects):
             reply = run_stages(workers, trial, (*stages[:place], stage.rival))
             if not reply.failure and not reference.compare(reply.results, SAMPLES, standard).mismatch:
