@@ -4,9 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from graphrift.campaign.canary import every_pass
+from graphrift.cases.onnx_model import OnnxCase
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.judge import judge, run_stages
@@ -245,3 +247,14 @@ def test_an_operator_that_is_written_out_is_not_named_after_its_last_step():
         return calls_of(trial("ort", build).case)[0]
 
     assert set(map(names, range(4))) == {"LayerNormalization", "LayerNorm (written out)"}
+
+
+def test_the_converter_does_not_answer_for_a_kernel_that_refuses_a_valid_model(workers):
+    """The specification lets a mask broadcast, which ONNX Runtime's kernel for opset 23 may not."""
+    model = onnx.parser.parse_model(
+        '<ir_version: 13, opset_import: ["" : 27]> m (float[2,1,2,2] x) => (float[2,1,2,2] y)'
+        " <float[1,2] mask = {-3, -1}> { y = Attention(x, x, x, mask) }"
+    )
+    case = OnnxCase(model, [{"x": np.float32([2, 1, 2, -1, -4, 2, -2, -1]).reshape(2, 1, 2, 2)}])
+    verdict = judge(workers, Trial(BUILT_IN["onnx-version"], case, {"opset": 23}))
+    assert verdict.outcome == "passed" or verdict.message.startswith("the output is right")
