@@ -187,6 +187,8 @@ class Sample:
     noise: Noise
     rough: frozenset[str] = frozenset()
     """Operators that the dialect spells with a formula that loses digits."""
+    written_out: frozenset[str] = frozenset()
+    """Operators that the program spells in several steps, each of which may overflow."""
     guarded: bool = False
     """Raises `Invalid` where a value would be unknown, or a compiler's code might trap."""
 
@@ -248,13 +250,15 @@ class Sample:
         return results
 
     def _traits(self, op: Op, attrs: Mapping[str, Any]) -> Traits:
-        if op.name in self.rough and "orders" in op.traits:
-            return op.traits | {"ranks"}
-        if op.name in self.rough:
-            return op.traits - {"function", "quotient"} | {"approximates"}
-        if "variance" in op.traits or op.name == "rms_norm":
-            return op.traits | {"composed"}
-        return scattering(op.traits, attrs.get("reduction") != "none")
+        traits = scattering(op.traits, attrs.get("reduction") != "none")
+        # A norm that is one call is still several operators to a frontend that expands its definition.
+        if op.name in self.written_out or "variance" in traits or op.name == "rms_norm":
+            traits |= {"composed"}
+        if op.name not in self.rough:
+            return traits
+        return (
+            traits | {"ranks"} if "orders" in traits else traits - {"function", "quotient"} | {"approximates"}
+        )
 
     def _control(
         self, op: Op, node: Node, operands: Sequence[Value], types: Mapping[str, TensorType]

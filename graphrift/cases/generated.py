@@ -199,11 +199,14 @@ class GraphCase:
             for own in self.feeds
         )
 
+    @cached_property
+    def _written_out(self) -> frozenset[str]:
+        return frozenset(DIALECTS[self.dialect].writer.written_out(self.graph))
+
     def spreads(self, feed: int, standard: Standard) -> Iterator[Spread]:
         def row(noise: Noise) -> list[Array | None]:
-            values = Sample(standard, noise, DIALECTS[self.dialect].rough).values(
-                self.graph, self.feeds[feed]
-            )
+            sample = Sample(standard, noise, DIALECTS[self.dialect].rough, self._written_out)
+            values = sample.values(self.graph, self.feeds[feed])
             return [values[name].result() for name in (*self.graph.outputs, *self.graph.inputs)]
 
         return sampled(self.expected()[feed], row)

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from graphrift.emit.program import Program
 from graphrift.ir.graph import DEFAULT_OPSET, Graph, Node
 from graphrift.ir.types import NUMPY, Array, Dialect, Invalid, TensorType, require
 from graphrift.numerics.names import own_to_canonical
+from graphrift.numerics.traits import ERRORLESS, traits_of
 from graphrift.ops import REGISTRY
 
 _SIGNS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "@": "matmul", "**": "pow"}
@@ -73,6 +75,19 @@ class Writer(ABC):
     def helper_dtypes(cls, graph: Graph) -> set[str]:
         """Of the values between the parts of a spelling, where the text tells them."""
         return set()
+
+    @classmethod
+    def written_out(cls, graph: Graph) -> Iterator[str]:
+        """The graph's operators that it spells in several steps which compute, those of bodies included."""
+        for node in graph.nodes:
+            for body in node.bodies().values():
+                yield from cls.written_out(replace(body, style=graph.style))
+            (writer := cls(graph.types, graph.constants, graph.style)).write(node)
+            steps = (
+                own_to_canonical(name, cls.dialect) for name in cls.operators_in("\n".join(writer.lines))
+            )
+            if sum(traits_of(step).isdisjoint(ERRORLESS) for step in steps) > 1:
+                yield node.op
 
     def expand(self, template: str, site: "NodeSite") -> str:
         return template.format_map(site)

@@ -132,6 +132,22 @@ def test_a_norm_that_may_be_written_out_is_not_held_to_its_whole_range():
     assert accepts(hard(build, [1.8e19, -9e18]), [0, 0]) and not accepts(hard(build, [1e9, -9e8]), [0, 0])
 
 
+@pytest.mark.parametrize(
+    ("name", "dialect", "spelling", "in_steps"),
+    [
+        ("gelu", "onnx", 1, True),
+        ("hard_swish", "tf", 0, True),
+        ("gelu", "torch", 0, False),
+        ("hard_swish", "onnx", 0, False),
+    ],
+)
+def test_a_step_of_a_spelling_may_overflow(name, dialect, spelling, in_steps):
+    def overflows(x):
+        return accepts(hard(op(name, spelling=spelling), [x], dtype="float16", dialect=dialect), [INF])
+
+    assert overflows(35296) == in_steps and not overflows(100)
+
+
 def test_onnx_does_not_say_what_a_pool_makes_of_nan():
     pool = op("max_pool", kernel_shape=(2,))
     assert accepts(hard(pool, [[[NAN, 1]]]), [[[1]]])
