@@ -14,7 +14,7 @@ from graphrift.numerics.evaluate import after_write, apply, as_meant
 from graphrift.numerics.masks import is_steering, traps
 from graphrift.numerics.noise import Noise
 from graphrift.numerics.standard import LENIENT, Standard
-from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scattering, traits_of
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits, scaling, scattering, traits_of
 from graphrift.numerics.values import ABSENT, UNKNOWN, Operator, Value, count_terms
 from graphrift.ops import REGISTRY, Alias, Op
 
@@ -188,7 +188,7 @@ class Sample:
     rough: frozenset[str] = frozenset()
     """Operators that the dialect spells with a formula that loses digits."""
     written_out: frozenset[str] = frozenset()
-    """Operators that the program spells in several steps, each of which may overflow."""
+    """Operators that the program spells in several steps, each of which may overflow or underflow."""
     guarded: bool = False
     """Raises `Invalid` where a value would be unknown, or a compiler's code might trap."""
 
@@ -244,13 +244,16 @@ class Sample:
         if op.traits & ACCUMULATING:
             shapes = [value.data.shape for value in operands if value.is_tensor]
             terms = count_terms(shapes, outer.size if outer.static else 1)
-        results = apply(Operator(self._traits(op, attrs), kernel, terms), operands, self.standard, self.noise)
+        standard = self.standard
+        if op.name in self.written_out:
+            standard = replace(standard, promises=standard.promises - {"tiny"})
+        results = apply(Operator(self._traits(op, attrs), kernel, terms), operands, standard, self.noise)
         if results is None:
             raise Invalid("an index or a size is open")
         return results
 
     def _traits(self, op: Op, attrs: Mapping[str, Any]) -> Traits:
-        traits = scattering(op.traits, attrs.get("reduction") != "none")
+        traits = scaling(scattering(op.traits, attrs.get("reduction") != "none"), attrs)
         # A norm that is one call is still several operators to a frontend that expands its definition.
         if op.name in self.written_out or "variance" in traits or op.name == "rms_norm":
             traits |= {"composed"}

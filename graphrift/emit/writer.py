@@ -78,7 +78,7 @@ class Writer(ABC):
 
     @classmethod
     def written_out(cls, graph: Graph) -> Iterator[str]:
-        """The graph's operators that it spells in several steps which compute, those of bodies included."""
+        """The operators, in bodies too, that it spells in several steps which round or jump."""
         for node in graph.nodes:
             for body in node.bodies().values():
                 yield from cls.written_out(replace(body, style=graph.style))
@@ -86,7 +86,7 @@ class Writer(ABC):
             steps = (
                 own_to_canonical(name, cls.dialect) for name in cls.operators_in("\n".join(writer.lines))
             )
-            if sum(traits_of(step).isdisjoint(ERRORLESS) for step in steps) > 1:
+            if sum("jumps" in each or each.isdisjoint(ERRORLESS) for each in map(traits_of, steps)) > 1:
                 yield node.op
 
     def expand(self, template: str, site: "NodeSite") -> str:

@@ -65,7 +65,7 @@ def apply(
             high = regrouping.bound(op, operands, result, format_)
             regrouped = rounds and bool(traits & ACCUMULATING or not settled)
             if regrouped and high is not None:
-                open_.append(high / _MARGIN > format_.largest)
+                open_.append(high / (1 if "averages" in traits else _MARGIN) > format_.largest)
                 open_.append(_absorbed(traits, operands, result, high, format_))
             if rounds:
                 array = _rounded(op, operands, index, result, high, standard, noise)

@@ -86,6 +86,8 @@ def _largest(traits: Traits, value: Value, standard: Standard) -> float:
         squarable = sqrt(FORMATS[float_name(value.data)].largest) / 100
         # Any kernel may add up its elements, and multiply by the reciprocal, which must not be flushed.
         summable = own.largest / (4 if value.float_type == "float16" else 1000)
+        if np.abs(value.data[np.isfinite(value.data)]).sum(dtype=np.float64) > own.largest:
+            summable = min(summable, own.largest / value.data.size)
         return own.ordinary if "ranks" in traits else min(squarable, summable)
     return inf
 
@@ -291,6 +293,9 @@ def tried_on(op: Operator, arrays: Sequence[Any], then: Callable[[Array], Any], 
 def tied(op: Operator, operands: Sequence[Value], seed: int) -> Any:
     """Where the last result, an index, depends on the order in which equal elements rank."""
     first, *rest = (value.data for value in operands)
+    if operands[0].nominal:  # Elements that its own type cannot hold are equal there.
+        own = FORMATS[operands[0].nominal]
+        first = np.where(np.abs(first) < own.tiny, 0, np.clip(first, -own.largest, own.largest))
     if np.unique(first).size == first.size:
         return None
     answers = []

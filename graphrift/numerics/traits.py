@@ -1,5 +1,6 @@
 """What each operator does to numbers, by its canonical name. An operator has the traits of all its rows."""
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias, cast
 
 Trait: TypeAlias = Literal[
@@ -217,6 +218,12 @@ for _traits, _names in (*_TABLE.items(), *_TORCH.items(), *_JAX.items()):
 
 def traits_of(name: str) -> Traits:
     return TRAITS.get(name, UNLISTED)
+
+
+def scaling(traits: Traits, settings: Mapping[str, object]) -> Traits:
+    """The factor `alpha` of a sum or a product may be a step of its own."""
+    is_scaled = settings.get("alpha", 1) != 1 and traits & {"sum", "product"}
+    return traits | {"composed"} if is_scaled else traits
 
 
 def scattering(traits: Traits, combines: bool) -> Traits:

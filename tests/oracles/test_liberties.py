@@ -148,6 +148,33 @@ def test_a_step_of_a_spelling_may_overflow(name, dialect, spelling, in_steps):
     assert overflows(35296) == in_steps and not overflows(100)
 
 
+def test_the_quotient_under_a_floor_may_underflow_where_it_is_a_step():
+    def may_be_zero(x, y, dialect):
+        return accepts(hard(op("floor_divide"), [x], [y], dtype="float16", dialect=dialect), [-0.0])
+
+    assert may_be_zero(-1e-4, 1e4, "onnx") and may_be_zero(-1e-7, 8, "onnx")
+    assert not may_be_zero(-0.01, 8, "onnx") and not may_be_zero(-1e-4, 1e4, "torch")
+
+
+@pytest.mark.parametrize(("alpha", "x"), [(0.5, 30000), (1.0, 15000)])
+def test_a_product_may_overflow_before_alpha_scales_it(alpha, x):
+    case = hard(op("gemm", alpha=alpha), [[x]], [[3]], dtype="float16")
+    assert accepts(case, [[INF]]) == (alpha != 1)
+
+
+def test_the_sum_under_a_mean_or_a_logarithm_may_overflow():
+    assert accepts(hard(op("mean_n"), [32768], [32768], dtype="float16"), [INF])
+    assert not accepts(hard(op("mean_n"), [32000], [32000], dtype="float16"), [INF])
+    assert accepts(hard(op("reduce_log_sum"), [1e4] * 7, dtype="float16"), [INF])
+    assert not accepts(hard(op("reduce_log_sum"), [1e4] * 3, dtype="float16"), [INF])
+
+
+@pytest.mark.parametrize(("values", "is_tie"), [([16, 34], True), ([-30, -20], True), ([3, 4], False)])
+def test_elements_that_overflow_or_underflow_are_ties(values, is_tie):
+    case = hard(lambda g, x: g.apply_all("top_k", g.exp(x), k=2)[1], values, dtype="float16")
+    assert accepts(case, [1, 0]) and accepts(case, [0, 1]) == is_tie
+
+
 def test_onnx_does_not_say_what_a_pool_makes_of_nan():
     pool = op("max_pool", kernel_shape=(2,))
     assert accepts(hard(pool, [[[NAN, 1]]]), [[[1]]])

@@ -7,7 +7,7 @@ from functools import cache
 from graphrift.cases.eager.graph import ITEM, LEAF, Node
 from graphrift.fxtext.graph import Symbol
 from graphrift.numerics.names import own_to_canonical
-from graphrift.numerics.traits import TRAITS, Traits, traits_of
+from graphrift.numerics.traits import TRAITS, Traits, scaling, traits_of
 
 _CHECKS = ("assert", "check", "sym_constrain_range")
 _ROUNDED = {"floor": "floor_divide", "trunc": "truncate_div"}
@@ -70,8 +70,6 @@ def traits(node: Node) -> Traits:
         return own if mode == "floor" else own - {"quotient"} | {"approximates"}
     if name == "round" and (node.kwargs.get("decimals") or len(node.args) > 1):
         return frozenset(("function", "elementwise", "jumps"))  # It scales by a power of ten, and back.
-    if node.kwargs.get("alpha", 1) != 1 and traits_of(name) & {"sum", "product"}:
-        return traits_by_op(node.op) | {"composed"}
     if node.kwargs.get("stable") is True:
         return traits_of(name) - {"ties"}
     if name in ("reduce_max", "reduce_min") and len(node.reads) > 1 and not node.op.startswith(TF_PREFIX):
@@ -80,7 +78,7 @@ def traits(node: Node) -> Traits:
         return traits_of("median")  # It returns an index too.
     if name == "where" and len(node.args) + len(node.kwargs) == 1:
         return traits_of("nonzero")
-    return traits_by_op(node.op)
+    return scaling(traits_by_op(node.op), node.kwargs)
 
 
 def writes(node: Node) -> bool:
