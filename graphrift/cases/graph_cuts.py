@@ -9,7 +9,7 @@ import numpy as np
 from graphrift.cases.case import Feed
 from graphrift.cases.graph_edits import GraphEditor
 from graphrift.ir.graph import Graph, Node
-from graphrift.ir.types import NUMPY, Array, Invalid, TensorType, dtype_of, require, type_of
+from graphrift.ir.types import NUMPY, Array, TensorType, dtype_of, require, type_of
 from graphrift.ops import REGISTRY, Alias
 from graphrift.reduction import cut as cuts
 from graphrift.reduction.nodes import USUAL_WRITES, plainer
@@ -81,7 +81,9 @@ def simpler_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
         if REGISTRY[node.op].family == "mapping":
             yield from _on_single_rows(fresh, node, body)
         else:
-            yield (node.outputs, key), _inlined(fresh(), node, body)
+            yield (node.outputs, key), (inlined := _inlined(fresh(), node, body))
+            if not (graph := inlined.graph()).inputs and graph.constants:  # Only its condition was one.
+                yield (node.outputs, key, "fed"), _inlined(fresh(), node, body).as_input(min(graph.constants))
         # A wrong number of trips shows in the counter, whatever the body does.
         if (counters := list(node.outputs[len(body.outputs) :])) and fresh().outputs != counters:
             yield (node.outputs, "counter"), fresh().expose(counters)
@@ -179,22 +181,7 @@ def usual_types_in_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
     for old in sorted(carried & {graph.types[name].dtype for name in fresh().leaves} - {"float32", "bool"}):
         editor = fresh()
         feeds = [_as_float32(old, feed) for feed in editor.feeds]
-        if _is_well_typed(retyped := _retyped(old, graph)):
-            yield ("types in bodies", old), GraphEditor(retyped, feeds, editor.values)
-
-
-def _is_well_typed(graph: Graph) -> bool:
-    """No trace looks into a body, where an index may have become a float."""
-    for body in (body for node in graph.walk() for body in node.bodies().values()):
-        for node in body.nodes:
-            op, types = REGISTRY[node.op], [body.types[name] if name else None for name in node.inputs]
-            try:
-                op.infer(*types, **{**op.defaults, **node.attrs})
-            except Invalid:
-                return False
-            if (anchor := types[op.anchor]) and anchor.dtype not in op.dtypes:
-                return False
-    return True
+        yield ("types in bodies", old), GraphEditor(_retyped(old, graph), feeds, editor.values)
 
 
 def _as_float32(old: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

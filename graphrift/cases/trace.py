@@ -112,9 +112,21 @@ class Trace:
         self._read_only.add(name)
 
     def infer(self, op_name: str, inputs: Sequence[str | None], attrs: Mapping[str, Any]) -> list[TensorType]:
+        return self._infer(self.types, op_name, inputs, attrs)
+
+    def _infer(
+        self,
+        scope: Mapping[str, TensorType],
+        op_name: str,
+        inputs: Sequence[str | None],
+        attrs: Mapping[str, Any],
+    ) -> list[TensorType]:
+        for body in (value for value in attrs.values() if isinstance(value, Graph)):
+            for node in body.nodes:
+                self._infer(body.types, node.op, node.inputs, node.attrs)
         op = REGISTRY[op_name]
-        require(all(name is None or name in self.types for name in inputs), "an operand is not defined")
-        types = [self.types[name] if name else None for name in inputs]
+        require(all(name is None or name in scope for name in inputs), "an operand is not defined")
+        types = [scope[name] if name else None for name in inputs]
         anchor = types[op.anchor] if op.anchor < len(types) else None
         dtypes = op.dtypes_in(self.dialect)
         if anchor is None or anchor.dtype not in dtypes or (op.ranks and anchor.rank not in op.ranks):

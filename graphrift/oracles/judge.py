@@ -223,10 +223,10 @@ def _of_the_runtime(workers: Workers, trial: Trial, reference: Reference, verdic
     """A tool may rightly choose an operator whose kernel mishandles a special value. That is not its bug.
     Nor is a runtime's error, if the tool's own project has a runtime that runs the output."""
     route, standard = trial.route, trial.route.profile.standard
-    is_special = verdict.mismatch and _is_special(reference, verdict.mismatch, standard)
-    raised_in = verdict.failure.stage if verdict.failure and verdict.failure.kind == "exception" else None
     if not route.second_opinion:
         return None
+    is_special = verdict.mismatch and _is_special(reference, verdict.mismatch, standard)
+    raised_in = verdict.failure.stage if verdict.failure and verdict.failure.kind == "exception" else None
     stages = route.stages(trial.options)
     for place, stage in enumerate(stages):
         is_own = stage.rival and stage.rival.system == route.system

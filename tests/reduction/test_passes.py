@@ -8,6 +8,7 @@ import pytest
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.cases.graph_cuts import simpler_bodies
 from graphrift.cases.onnx_model import OnnxCase
 from graphrift.emit.onnx_text import OnnxWriter
 from graphrift.fxtext import Ref
@@ -18,7 +19,7 @@ from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.passes import REVIEWED
 from graphrift.reduction.removal import with_only, without_all
-from graphrift.reduction.search import Search
+from graphrift.reduction.search import Search, first_failing
 from graphrift.routes import BUILT_IN
 
 
@@ -201,6 +202,17 @@ def test_a_dtype_in_the_branches_stays_only_if_it_matters(needed, left):
         case, lambda one: "cond" in ops(one) and needed in (None, one.expected()[0][0].dtype.name)
     )
     assert least.expected()[0][0].dtype == left
+
+
+def test_a_branch_is_inlined_although_only_the_condition_is_an_input():
+    g = builder("torch")
+    x = g.constant([1, 2], "float32")
+    then, other = (g.body([x], lambda inner, y, op=op: [inner.apply(op, y)]) for op in ("tanh", "sin"))
+    condition = g.feeding([np.array(True)], "bool", ())
+    case = g.finish(g.apply("cond", condition, x, then_branch=then, else_branch=other))
+    search = Search(case, lambda one: "tanh" in ops(one))
+    first_failing(lambda one: simpler_bodies(one.editor))(search)
+    assert ops(search.case) == ["tanh"]
 
 
 def test_the_second_reader_beside_a_long_pattern_becomes_the_same_one():

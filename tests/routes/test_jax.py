@@ -10,6 +10,7 @@ from graphrift.cases.graph_cuts import usual_types_in_bodies
 from graphrift.emit.program import Program
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Builder, Target, operators
+from graphrift.ir.types import Invalid
 from graphrift.numerics.standard import STRICT
 from graphrift.ops.choices import SeededChoices
 from graphrift.ops.mapping import row_of
@@ -89,7 +90,9 @@ def test_the_reducer_makes_no_float_of_an_index_in_a_body():
         lambda inner, row, at: [inner.apply("dynamic_slice", row, at, sizes=[2])],
     )
     case = g.finish(g.apply("vmap", x, starts, body=body, in_axes=[0, 0]))
-    assert not list(usual_types_in_bodies(case.editor))
+    ((_, retyped),) = usual_types_in_bodies(case.editor)
+    with pytest.raises(Invalid):
+        case.edited(retyped)
 
 
 def test_the_reducer_takes_vmap_away_where_one_row_fails_too():

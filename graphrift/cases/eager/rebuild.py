@@ -139,15 +139,16 @@ def views_inside(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable
 def ordinary_numbers(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:
     """A 2 in place of a node's hard Python numbers. Then a 2 with the sign of each, and a 0 for -0."""
 
-    def tamed(negative: int, leaf: Argument) -> Argument:
+    def tamed(by_sign: Mapping[int, int], leaf: Argument) -> Argument:
         if type(leaf) is float and is_hard(np.array(leaf)):
-            return float(negative if leaf < 0 else 2 if leaf or negative > 0 else 0)
+            return float(by_sign.get(np.sign(leaf), 2))
         if type(leaf) is int and abs(leaf) > ordinary_limit(np.dtype("int64")):
-            return negative if leaf < 0 else 2
+            return by_sign.get(np.sign(leaf), 2)
         return leaf
 
     for node in graph.nodes:
-        others = {repr(other): other for other in (node.mapped(partial(tamed, two)) for two in (2, -2))}
+        ways = (node.mapped(partial(tamed, by_sign)) for by_sign in ({}, {-1: -2, 0: 0}))
+        others = {repr(other): other for other in ways}
         for place, (text, other) in enumerate(others.items()):
             if text != repr(node):
                 yield ("numbers", node.name, place), FedGraph(graph.with_node(other), feeds)
