@@ -22,7 +22,7 @@ _NAMES = {
 # Operators that run the code of another, in a failure that has all of these: a system, a symptom, passes,
 # operators and needs. A need that only the first operator has becomes empty.
 _OPERATORS = {
-    ("decomposition/aten.std",): {"std_mean": "std", "getitem": "std"},
+    ("decomposition/aten.std", "std_mean"): {"std_mean": "std", "getitem": "std"},
     ("add_0_rule", "value=tiny"): {"sub": "add"},
     ("onnxruntime", "through float64"): {"einsum": "reduce_sum"},  # Einsum calls that kernel for its sums.
     ("fuse_consecutive_reduce", "invalid-output"): {  # It joins the axes alike for every reduction.
@@ -35,19 +35,20 @@ _OPERATORS = {
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
 }
 
-# Normalized errors that are the same slip after any pass and for any operator.
-_ERRORS = (
+# Normalized errors that are the same slip after any pass and for any operator. Users' known files hold keys
+# made of these names, so a name never changes.
+_ERRORS = {
     # Before IR version 4 every initializer is an input too. A tool either minds that or does not.
-    r"in initializer but not in graph input",
+    "unlisted initializer": r"in initializer but not in graph input",
     # torchlib's amax and amin are twins.
-    r"Required parameter 'dim' is not provided.*aten_am(?:ax|in)\(",
+    "amax without dim": r"Required parameter 'dim' is not provided.*aten_am(?:ax|in)\(",
     # The fusion into a skip layer norm never looks at the shapes of the weights.
-    r"Skip\w*LayerNormalization node.*Status Message: (?:Last dimension of )?(?:gamma|beta) ",
+    "skip norm weights": r"Skip\w*LayerNormalization node.*Message: (?:Last dimension of )?(?:gamma|beta) ",
     # OpenVINO connects both branches of an If with the same code.
-    r"Non-existent connection in (?:then|else)-branch",
+    "branch connection": r"Non-existent connection in (?:then|else)-branch",
     # One function of TVM's PyTorch frontend converts all unary operators.
-    r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
-)
+    "unary of integers": r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
+}
 
 _SUMS = frozenset(f"reduce_{how}" for how in ("sum", "mean", "prod", "l1", "sum_square"))
 _CACHES = frozenset({"config.fx_graph_cache"})
@@ -83,5 +84,5 @@ def shared_names(system: str, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def shared_error(error: str) -> str:
-    """The pattern of every error with the same cause. Empty if its pass or its operator may matter."""
-    return next((pattern for pattern in _ERRORS if re.search(pattern, error)), "")
+    """The name of every error with the same cause. Empty if its pass or its operator may matter."""
+    return next((name for name, pattern in _ERRORS.items() if re.search(pattern, error)), "")

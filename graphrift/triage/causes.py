@@ -19,6 +19,11 @@ ROUNDINGS = 4
 _NARROWER = {"float64": ["float32"], "int32": ["float32"], "int64": ["float32", "float64"]}
 
 
+def causes_of(signature: Signature, trial: Trial, mismatch: Mismatch | None) -> tuple[Signature, ...]:
+    by_values = (*in_any_wide_type(signature, mismatch), *without_an_index(signature, mismatch))
+    return (*by_values, *by_its_arguments(signature, trial))
+
+
 @np.errstate(all="ignore")
 def narrower_float(mismatch: Mismatch | None) -> str:
     """The type that holds every wrong element and none of the right ones, which it rounds to those."""
@@ -37,8 +42,23 @@ def in_any_wide_type(signature: Signature, mismatch: Mismatch | None) -> tuple[S
     """The failure of one operator, by the type that it passes through and not by its own or its values."""
     if len(signature.ops) > 1 or not (narrow := narrower_float(mismatch)):
         return ()
+    return (_by_cause(signature, f"through {narrow}"),)
+
+
+def without_an_index(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
+    """A search for the largest or smallest element that finds none gives the -1 that it starts from. It does
+    so at either end of every type's range."""
+    if signature.ops not in (("argmax",), ("argmin",)) or not mismatch or mismatch.wrong is None:
+        return ()
+    if (np.asarray(mismatch.actual)[mismatch.wrong] != -1).any():
+        return ()
+    return (replace(_by_cause(signature, "no index"), ops=("argmax",)),)
+
+
+def _by_cause(signature: Signature, cause: str) -> Signature:
+    """With that in the place of its dtypes and values."""
     rest = (need for need in signature.needs if need not in NUMPY and not need.startswith(VALUE))
-    return (replace(signature, needs=tuple(sorted((*rest, f"through {narrow}")))),)
+    return replace(signature, needs=tuple(sorted((*rest, cause))))
 
 
 def shares_inputs(case: object) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes.route import Options
 from graphrift.triage.blame import Blame
-from graphrift.triage.causes import by_its_arguments, in_any_wide_type
+from graphrift.triage.causes import causes_of
 from graphrift.triage.signature import Signature
 
 
@@ -47,6 +47,6 @@ class Diagnosis:
     @cached_property
     def signature(self) -> Signature:
         own = Signature.of(self.verdict, self.trial, self.blame.passes)
-        causes = (*in_any_wide_type(own, self.verdict.mismatch), *by_its_arguments(own, self.trial))
+        causes = causes_of(own, self.trial, self.verdict.mismatch)
         keys = {key for other in (*self.also, *causes * self.reduced) for key in other.keys} - own.keys
         return replace(own, aliases=tuple(sorted(keys))).unlike(self.fixed)

@@ -23,7 +23,7 @@ from graphrift.triage.investigate import Investigator
 from graphrift.triage.replay import stored_trial
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store
-from tests.oracles.hard import hard
+from tests.oracles.hard import hard, op
 from tests.planted import FAULTS
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -32,8 +32,8 @@ KNOWN = Path(__file__).parents[2] / "suites/known"
 def graph(*ops):
     g = Builder(SeededChoices(*ops), Target("onnx"), symbolic=False, style={})
     x = g.input("float32", (3, 4))
-    for op in ops:
-        x = g.apply(op, x, x) if op in ("add", "mul") else g.apply(op, x)
+    for name in ops:
+        x = g.apply(name, x, x) if name in ("add", "mul") else g.apply(name, x)
     return g.finish(x)
 
 
@@ -238,6 +238,20 @@ results[0][0] = {for_integers} if y.dtype.kind == "i" else y.astype("float32").a
     trials = [
         Trial(route, hard(lambda g, x: g.abs(x), x)) for x in (np.float64([1e300]), np.int64([2**60 + 12345]))
     ]
+    one, other = (Investigator(workers, planted).investigate(t, judge(workers, t), ()) for t in trials)
+    assert one.signature.same_bug(other.signature) == same
+
+
+@pytest.mark.parametrize(("wrong", "same"), [(-1, True), (7, False)])
+def test_a_search_that_finds_no_index_is_one_bug_at_either_end_of_any_type(workers, planted, wrong, same):
+    fault = f"""
+if np.isin(next(iter(feeds[0].values())), (-128, 255)).all():
+    results[0][0] = np.full_like(results[0][0], {wrong})
+"""
+    stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", fault))
+    route = replace(planted["planted-none"], stages=lambda _: stages)
+    cases = (hard(op("argmax"), np.int8([-128])), hard(op("argmin"), np.uint8([255])))
+    trials = [Trial(route, case) for case in cases]
     one, other = (Investigator(workers, planted).investigate(t, judge(workers, t), ()) for t in trials)
     assert one.signature.same_bug(other.signature) == same
 

@@ -61,6 +61,14 @@ COMPILED = replace(
 )
 
 
+def errors(*texts):
+    """Each after a pass of its own."""
+    return (replace(raised((text,), "add"), error=text) for text in texts)
+
+
+SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expected to have N dimension"
+
+
 @pytest.mark.parametrize(
     ("one", "other", "same"),
     [
@@ -103,6 +111,33 @@ COMPILED = replace(
             )
             for symptom in ("invalid-output", "wrong-value")
         ),
+        *(
+            (
+                *(
+                    replace(wrong((), op).needing(need), system="onnxruntime")
+                    for op in ("einsum", "reduce_sum")
+                ),
+                need == "through float64",
+            )
+            for need in ("through float64", "value=nan")
+        ),
+        (
+            wrong(("decomposition/aten.std",), "getitem", "std_mean"),
+            wrong(("decomposition/aten.std",), "std"),
+            True,
+        ),
+        (
+            wrong(("decomposition/aten.std",), "getitem", "std"),
+            wrong(("decomposition/aten.std",), "std"),
+            False,
+        ),
+        (*errors(SKIP.format("", "beta"), SKIP.format("Simplified", "gamma")), True),
+        (*errors(SKIP.format("", "beta"), SKIP.format("", "skip")), False),
+        (
+            *errors(*(f"Required parameter 'dim' is not provided. aten_{op}(" for op in ("amax", "amin"))),
+            True,
+        ),
+        (*errors(*(f"Non-existent connection in {side}-branch to _" for side in ("then", "else"))), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),
