@@ -224,6 +224,17 @@ def constants_last(search: Search) -> None:
         attempt(search, [replace(whole, nodes=nodes)], ("order", *(node.results for node in first)))
 
 
+def late_readers(whole: Cut) -> Iterator[tuple[list[str], set[str]]]:
+    """For each last node that reads a result which has another reader: the outputs with what it reads in the
+    place of what it gives, and the results that it shares."""
+    computed = {name for node in whole.computing() for name in node.results}
+    for last in whole.nodes:
+        others = {name for node in whole.nodes if node is not last for name in node.reads}
+        if others.isdisjoint(last.results) and (shared := computed & others & set(last.reads)):
+            kept = [name for name in whole.outputs if name not in last.results]
+            yield list(dict.fromkeys([*kept, *(name for name in last.reads if name in computed)])), shared
+
+
 def constant_first(whole: Cut) -> list[Node]:
     commuting = (node for node in whole.nodes if node.op in ("add", "mul"))
     return [node for node in commuting if [name in whole.constants for name in node.reads] == [True, False]]

@@ -13,14 +13,16 @@ OPTION = "option "
 FAILS, RIGHT = "fails", "is right"
 MOST_PASSES = 4
 SECOND_USE = "when an intermediate result has a second use"
+STEERING = ("bool", "int64", "int32")
+"""The dtypes of conditions and indices."""
 ORDER = (
-    "dtype", "values", "zero", "small", "result", "negative", "integer", "index", "empty", "selection",
-    "rank", "scalar", "inner axis", "body", "order", "symbolic", "calls", OPTION, "shared", "second use",
-    "spelling", "attribute", "number", "size", "given", "constant", "fraction", "opset", "listed", "omitted",
+    "dtype", "values", "quotient", "zero", "small", "result", "negative", "integer", "index", "empty",
+    "selection", "rank", "scalar", "inner axis", "body", "order", "symbolic", "calls", OPTION, "shared",
+    "second use", "spelling", "attribute", "number", "size", "given", "constant", "fraction", "opset",
+    "listed", "omitted",
 )  # fmt: skip
 
 _TYPE = re.compile(r"(const )?(\w+)\[([^\]]*)\]$")
-_STEERING = ("bool", "int64", "int32")
 _AROUND = {
     **{kind: f"under torch.func.{kind}" for kind in steps.TRANSFORMS},
     **{kind: f"inside a {kind.replace('-', ' ')}" for kind in steps.PYTHON},
@@ -62,7 +64,7 @@ def remaining(
     leaves = [match for name, match in found.items() if name not in computed]
     dtypes = dict.fromkeys(match[2] for match in (*data, *leaves))
     if unusual := [
-        each for each in dtypes if each != "float32" and (each in through or each not in _STEERING)
+        each for each in dtypes if each != "float32" and (each in through or each not in STEERING)
     ]:
         conditions["dtype"] = f"for {' and '.join(unusual[:2])}"
     if values:

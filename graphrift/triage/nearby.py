@@ -11,11 +11,9 @@ from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.cut import Dataflow
 from graphrift.routes.route import OFF, Route
-from graphrift.routes.tracker import Tracker
 from graphrift.runner.workers import Interrupted, Workers
 from graphrift.triage.conditions import FAILS, OPTION, RIGHT, option_words, without_option
 from graphrift.triage.diagnosis import Diagnosis, Nearby
-from graphrift.triage.finding import Finding
 from graphrift.triage.privacy import scrub
 from graphrift.triage.triggers.plan import find_trigger
 from graphrift.triage.triggers.study import OutOfTime, Study
@@ -29,20 +27,19 @@ def with_nearby(
     """A variant that passes says nothing of a failure that comes and goes, or is not reduced."""
     if not diagnosis.reduced or diagnosis.rate < 1 or diagnosis.verdict.outcome != "failed":
         return diagnosis
-    finding = Finding.of(diagnosis, diagnosis.trial.route.name, {})
-    study = Study(workers, diagnosis, dict(finding.conditions), time.monotonic() + seconds)
+    study = Study(workers, diagnosis, time.monotonic() + seconds)
     backends, graph = {}, ""
     with suppress(OutOfTime, Interrupted):
-        backends, graph = dict(_backends(study, finding.tracker, routes)), _optimized(study)
-        _options(study, finding.tracker)
+        backends, graph = dict(_backends(study, routes)), _optimized(study)
+        _options(study)
         if isinstance(diagnosis.trial.case, Dataflow):
             find_trigger(study, diagnosis.trial.case)
     return replace(diagnosis, nearby=Nearby(study.trigger, study.right, backends, graph, study.defaults))
 
 
-def _backends(study: Study, tracker: Tracker, routes: Mapping[str, Route]) -> Iterator[tuple[str, str]]:
+def _backends(study: Study, routes: Mapping[str, Route]) -> Iterator[tuple[str, str]]:
     own = study.trial
-    for backend in tracker.backends:
+    for backend in study.tracker.backends:
         if (route := routes.get(backend.route)) is None or route.missing():
             continue
         options = {name: value for name, value in own.options.items() if name in route.options}
@@ -75,8 +72,9 @@ def _optimized(study: Study) -> str:
     return ""
 
 
-def _options(study: Study, tracker: Tracker) -> None:
-    trial, words = study.trial, partial(option_words, tracker=tracker)
+def _options(study: Study) -> None:
+    trial, tracker = study.trial, study.tracker
+    words = partial(option_words, tracker=tracker)
     for name, value in trial.options.items():
         if name != OFF:
             rest = {key: other for key, other in trial.options.items() if key != name}

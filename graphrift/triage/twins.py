@@ -13,6 +13,7 @@ from graphrift.numerics.traits import traits_of
 from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction.cut import Dataflow, built
+from graphrift.reduction.nodes import late_readers
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
@@ -89,15 +90,9 @@ def _with_uses_as_outputs(found: Diagnosis) -> Iterator[Trial]:
     case = found.trial.case
     if not (found.blame.passes and found.verdict.failure and isinstance(case, Dataflow)):
         return
-    whole = case.whole
-    computed = {name for node in whole.computing() for name in node.results}
-    for last in whole.nodes:
-        others = {name for node in whole.nodes if node is not last for name in node.reads}
-        if others.isdisjoint(last.results) and computed & others & set(last.reads):
-            kept = [name for name in whole.outputs if name not in last.results]
-            outputs = dict.fromkeys([*kept, *(name for name in last.reads if name in computed)])
-            with suppress(Invalid):
-                yield replace(found.trial, case=built(case, replace(whole, outputs=list(outputs))))
+    for outputs, _ in late_readers(case.whole):
+        with suppress(Invalid):
+            yield replace(found.trial, case=built(case, replace(case.whole, outputs=outputs)))
 
 
 def _handed_over(workers: Workers, routes: Mapping[str, Route], found: Diagnosis) -> Trial | None:

@@ -24,7 +24,8 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
-from graphrift.triage.triggers.values import of_indices
+from graphrift.triage.triggers.shapes import of_biases
+from graphrift.triage.triggers.values import of_indices, of_scales
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -101,6 +102,9 @@ def test_a_sign_that_matters_is_found(workers):
         ("tvm-92f2e1d8", "torch.slice_scatter fails with None as the fifth argument"),
         ("onnxsim-767a2bc0", "for NaN after eliminate_nop_softmax with an axis of size 1"),
         ("onnxoptimizer-a35cacf9", "after eliminate_consecutive_idempotent_ops with a 0 in a shape"),
+        ("iree-3775eb2b", "with an index out of range and mode='clip'"),
+        ("pytorch-29212aff", "when the quotient is nearly whole"),
+        ("tvm-4a982f38", "Dequantize fails for uint4"),  # A written zero point meets the same slip elsewhere.
         # Without the trigger these meet another bug.
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
         ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),
@@ -125,6 +129,26 @@ def test_the_title_says_what_triggers_it_and_no_more(workers, name, ending):
 def test_a_name_with_several_meanings_says_which(name, subject):
     diagnosis = diagnosis_of(read_finding(KNOWN / name), KNOWN / name)
     assert Finding.of(diagnosis, diagnosis.trial.route.name, {}).subject == subject
+
+
+def test_a_bias_that_is_broadcast_is_named():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[1,1] x, float[2] b) => (float[2,2] y)'
+        " <float[1,2] w = {3, -3}, float[2,1] c = {-2, -1}> { z = Gemm(x, w, b) y = MatMul(c, z) }"
+    )
+    case = OnnxCase(model, [{"x": np.float32([[1]]), "b": np.float32([1, 2])}])
+    (variant,) = of_biases(case)
+    assert variant.words == "when an operand of Gemm is broadcast"
+    assert variant.case.feeds[0]["b"].shape == (1, 2)
+
+
+def test_a_scale_on_both_factors_is_tried_as_the_root_of_the_usual_one():
+    def scores(g, q, k):
+        scale = g.constant(3, "float32")
+        return g.matmul(g.mul(q, scale), g.mul(k, scale))
+
+    variants = of_scales(hard(scores, [[1.0] * 16], [[1.0]] * 16))
+    assert [x.item() for one in variants for x in one.case.whole.constants.values()] == [0.25, 0.5]
 
 
 def test_no_format_is_named_if_any_rewriting_cures_it(workers, planted):

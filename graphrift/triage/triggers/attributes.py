@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -14,9 +13,9 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.graph import Node as Call
 from graphrift.cases.eager.rebuild import FedGraph
-from graphrift.ir.types import Array, Invalid
+from graphrift.ir.types import Array
 from graphrift.reduction.cut import Dataflow, Node
-from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
+from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place_of, varied
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
 
 MOST_ATTRIBUTES = 3
@@ -37,6 +36,11 @@ def of_optional(case: Any, trusts_modes: bool, but: Collection[str]) -> Iterator
             yield Variant(
                 f"attribute {name} {node.place}", words, right, other, not (is_mode and trusts_modes)
             )
+
+
+def is_axis(variant: Variant) -> bool:
+    """For one that `of_optional` gave."""
+    return variant.key.split()[1] in AXES
 
 
 def of_numeric(case: Any) -> Iterator[Variant]:
@@ -129,10 +133,8 @@ def of_later_result(case: EagerCase) -> Iterator[Variant]:
         yield Variant("result", output_words(last.args[1] == 1), FIRST_OUTPUT, first, fragile=False)
 
 
-def _with_call(case: EagerCase, call: Call) -> EagerCase | None:
-    with suppress(Invalid):
-        return case.edited(FedGraph(case.graph.with_node(call), case.feeds))
-    return None
+def _with_call(case: EagerCase, call: Call) -> Any:
+    return edited(case, FedGraph(case.graph.with_node(call), case.feeds))
 
 
 def _attributes(case: Any) -> Iterator[tuple[Node, str, str]]:

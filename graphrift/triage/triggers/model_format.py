@@ -16,7 +16,7 @@ from graphrift.cases.onnx_model.protos import copy
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Invalid
 from graphrift.reduction.cut import Cut
-from graphrift.triage.triggers.variant import Variant, varied
+from graphrift.triage.triggers.variant import Variant, edited, varied
 
 IR_3 = "in a model of IR version 3"
 LISTED = "when initializers are listed as inputs"
@@ -51,10 +51,10 @@ def of_versions(case: OnnxCase) -> Iterator[Variant]:
     parts, header = case.parts, copy(case.parts.header)
     header.ir_version = max(header.ir_version, USUAL_IR)
     if parts.header.ir_version < SEPARATE_INITIALIZERS:
-        newer = _edited(case, replace(parts, header=header))
+        newer = edited(case, replace(parts, header=header))
         yield Variant("opset", IR_3, f"in IR version {USUAL_IR}", newer, fragile=False)
     elif parts.constants.keys() & parts.overridable:
-        unlisted = _edited(case, replace(parts, overridable=()))
+        unlisted = edited(case, replace(parts, overridable=()))
         yield Variant("listed", LISTED, "when they are not", unlisted, fragile=False)
     opset = next((each.version for each in header.opset_import if not each.domain), DEFAULT_OPSET)
     if opset < DEFAULT_OPSET and not case.weights:
@@ -63,7 +63,7 @@ def of_versions(case: OnnxCase) -> Iterator[Variant]:
         except (RuntimeError, onnx.version_converter.ConvertError):
             return
         converted.ir_version = header.ir_version
-        other = _edited(case, Parts.of(converted, case.feeds, {}))
+        other = edited(case, Parts.of(converted, case.feeds, {}))
         yield Variant(
             "opset", f"in a model of opset {opset}", f"in opset {DEFAULT_OPSET}", other, fragile=False
         )
@@ -90,9 +90,3 @@ def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:
         )
         words, right = "with an empty list as an operand", "with one element in it"
         yield Variant("attribute list", words, right, varied(case, *ways), fragile=False)
-
-
-def _edited(case: OnnxCase, parts: Parts) -> OnnxCase | None:
-    with suppress(Invalid):
-        return case.edited(parts)
-    return None

@@ -1,6 +1,5 @@
 """Which variants of a reduced case are tried, and in which order."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +15,12 @@ from graphrift.reduction.hard_values import masks
 from graphrift.reduction.search import first_failing
 from graphrift.reduction.values import ordinary_values, whole_numbers
 from graphrift.triage.causes import shares_inputs
+from graphrift.triage.conditions import STEERING
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
 from graphrift.triage.triggers import attributes, shapes, spelling, values, wiring
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant, first_operands, varied
-
-_STEERING = r"for (?:int64|int32|bool)(?: and (?:int64|int32|bool))?"
 
 
 def find_trigger(study: Study, case: Any) -> None:
@@ -33,7 +31,8 @@ def find_trigger(study: Study, case: Any) -> None:
         study.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
         study.first(attributes.of_zero_operands(case) if study.is_short else ())
     if study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
-        study.each(values.of_data(case, is_faint(study.verdict)))
+        if not study.first(values.of_quotients(case)):
+            study.each(values.of_data(case, is_faint(study.verdict)))
     else:
         study.each(values.zero_constants(case))
     study.first(shapes.of_ranks(case))
@@ -45,7 +44,7 @@ def find_trigger(study: Study, case: Any) -> None:
         wiring.of_results(case),
         wiring.of_bodies(case),
         wiring.of_fed_settings(case),
-        values.of_indices(case),
+        () if study.first(values.of_stray_indices(case)) else values.of_indices(case),
         attributes.of_negative_axes(case),
     )
     if study.is_short and "symbolic" not in study.trigger:
@@ -106,15 +105,20 @@ def _dtypes(study: Study, case: Dataflow) -> None:
             study.trigger["dtype"] = words
     elif "dtype" in study.trigger and not study.first(values.of_another_width(case, words)):
         # The reducer could try no other type for a body, a shape or a condition.
-        study.forget("dtype", any(node.inner for node in whole.nodes) or re.fullmatch(_STEERING, words))
+        only_steer = set(words.removeprefix("for ").split(" and ")).issubset(STEERING)
+        study.forget("dtype", only_steer or any(node.inner for node in whole.nodes))
 
 
 def _attributes(study: Study, case: Dataflow) -> None:
     told = attributes.AXES if study.trigger.keys() & {"index axis", "inner axis"} else ()
     variants = list(attributes.of_optional(case, not study.watched, told))
     study.each(variants)
-    # A default may not fit the sizes that the reducer has left.
-    unfit = {variant.key for variant in variants if variant.case is None}
+    # A default may not fit the sizes that the reducer has left, or may be an axis with only one element.
+    unfit = {
+        one.key
+        for one in variants
+        if one.case is None or (one.key in study.trigger and attributes.is_axis(one))
+    }
     larger = varied(case, shapes.larger(case.whole)) if unfit and study.is_short else None
     if larger and study.fails_alike(larger):
         study.each(one for one in attributes.of_optional(larger, not study.watched, told) if one.key in unfit)
@@ -164,11 +168,10 @@ def _last_resort(study: Study, case: Any) -> None:
         study.first(shapes.of_a_lone_node(case), numbers, even, attributes.of_numeric(case))
     elif study.watched:
         scalars = shapes.of_long_constants(case, is_trusted)
-        study.first(
-            values.of_scales(case), shapes.of_batches(case), scalars, values.of_single_constants(case)
-        )
+        constants, biases = values.of_single_constants(case), shapes.of_biases(case)
+        study.first(values.of_scales(case), shapes.of_batches(case), scalars, constants, biases)
     elif is_trusted:
-        study.first(shapes.of_long_constants(case, is_trusted))
+        study.first(shapes.of_long_constants(case, is_trusted), shapes.of_biases(case))
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

@@ -54,6 +54,18 @@ def of_broadcasts(case: Dataflow) -> Iterator[Variant]:
                 yield Variant("rank apart", words, "when it has the full width", other)
 
 
+def of_biases(case: Dataflow) -> Iterator[Variant]:
+    """Even the usual shape of a bias is broadcast, which a rewrite may overlook."""
+    data = data_of(case.whole)
+    for node in reversed(case.whole.nodes):
+        target = _shape(case, node.results[0])
+        if biases := {
+            k: target for k in _stretched(node) if k in data and data[k].shape == target[-1:] != target
+        }:
+            words = f"when an operand{place_of(case, node)} is broadcast"
+            yield Variant("rank apart", words, "when it has the full shape", _resized(case, biases))
+
+
 def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
     """The shapes that the reducer has left may be all that is unusual."""
     shapes = {name: x.shape for name, x in data_of(case.whole).items()}

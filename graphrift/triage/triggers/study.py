@@ -15,6 +15,7 @@ from graphrift.runner.workers import Workers
 from graphrift.triage.conditions import OPTION
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.fading import fades
+from graphrift.triage.finding import Finding
 from graphrift.triage.reduce import same_failure
 from graphrift.triage.signature import error_of
 from graphrift.triage.triggers.variant import Variant
@@ -28,14 +29,14 @@ class OutOfTime(Exception):
 
 
 class Study:
-    def __init__(
-        self, workers: Workers, diagnosis: Diagnosis, trigger: dict[str, str], deadline: float
-    ) -> None:
+    def __init__(self, workers: Workers, diagnosis: Diagnosis, deadline: float) -> None:
+        finding = Finding.of(diagnosis, diagnosis.trial.route.name, {})
         self.workers, self.deadline = workers, deadline
         self.trial, self.verdict = diagnosis.trial, diagnosis.verdict
-        self.trigger = trigger
+        self.trigger, self.tracker = dict(finding.conditions), finding.tracker
         self.right: list[str] = []
         self.borne_out: set[str] = set()
+        """The conditions without which it is right, although the blamed pass still acts."""
         self.defaults: dict[str, Any] = {}
         """Those of the project's own defaults under which it fails alike."""
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
@@ -86,6 +87,8 @@ class Study:
         for case, verdict in tried[-1:]:
             if not fades(self.trial, self.verdict, replace(self.trial, case=case), verdict):
                 self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
+            if key in self.borne_out and not self.still_matches(replace(self.trial, case=case)):
+                self.borne_out.remove(key)
         return any(verdict.outcome == "passed" for _, verdict in tried)
 
     def cures(self, variant: Variant) -> bool:
@@ -93,11 +96,8 @@ class Study:
             return False
         verdict = self.judge(trial := replace(self.trial, case=variant.case))
         is_right = verdict.outcome == "passed"
-        errors = {error_of(verdict), error_of(self.verdict)} - {""}
-        if _gets_further(verdict, self.verdict) or (
-            variant.equal and len(errors) == 2
-        ):  # To another bug, which this one hides.
-            self.trigger[variant.key] = variant.words
+        if _gets_further(verdict, self.verdict) or (variant.equal and self._is_another_error(verdict)):
+            self.trigger[variant.key] = variant.words  # This bug hides the other.
             return True
         if is_right and variant.fragile and not self.still_matches(trial):
             self.unmatched.append((variant, verdict))
@@ -105,6 +105,11 @@ class Study:
         if not fades(self.trial, self.verdict, trial, verdict):
             self.learn(variant.key, variant.words, verdict, variant.right)
         return is_right
+
+    def _is_another_error(self, verdict: Verdict) -> bool:
+        """By its words alone. One slip may be met in two places."""
+        errors = (error_of(each).partition(" @ ")[0] for each in (verdict, self.verdict))
+        return len(set(map(self.tracker.unmarked, errors)) - {""}) == 2
 
     def fails_alike(self, case: Case) -> bool:
         return same_failure(self.judge(replace(self.trial, case=case)), self.verdict)

@@ -45,6 +45,32 @@ def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
         yield Variant("integer", f"with a value of {greatest}", f"for values up to {SMALL_INTEGER}", clipped)
 
 
+def of_quotients(case: Dataflow) -> Iterator[Variant]:
+    """A floor or a remainder then goes by the last digit of the quotient."""
+    whole = case.whole
+    for node in whole.nodes:
+        if (
+            "quotient" in traits_of(node.op)
+            and len(node.reads) == 2
+            and whole.leaves.keys() >= set(node.reads)
+        ):
+            x, y = (whole.leaves[name][0] for name in node.reads)
+            if _is_nearly_whole(x, y):
+                moved = varied(case, whole.mapped(partial(_plus, y / 2), node.reads[:1]))
+                yield Variant("quotient", "when the quotient is nearly whole", "when it is not", moved)
+
+
+def of_stray_indices(case: Dataflow) -> Iterator[Variant]:
+    """Some operators clip or drop an index that fits no axis."""
+    whole, indices = case.whole, indices_of(case.whole)
+    for node in (node for node in whole.nodes if "indexes" in traits_of(node.op)):
+        shape = np.shape(case.recorded(node.reads[0])[0]) or (1,)
+        inside = range(-max(shape), max(shape))
+        if stray := [k for k in indices.keys() & node.reads if not np.isin(indices[k], inside).all()]:
+            other = varied(case, whole.mapped(partial(_modulo, max(1, min(shape))), stray))
+            yield Variant("index", "with an index out of range", "when all are in range", other)
+
+
 def of_indices(case: Dataflow) -> Iterator[Variant]:
     whole, indices = case.whole, indices_of(case.whole)
     if negative := [name for name, x in indices.items() if _has_negatives(x)]:
@@ -91,14 +117,24 @@ def of_idle_loops(case: Dataflow) -> Iterator[Variant]:
 
 
 def of_scales(case: Dataflow) -> Iterator[Variant]:
-    """A fusion of attention may take the usual scale for granted."""
+    """A fusion of attention may take the usual scale for granted. That is applied to the scores, or to one
+    factor, or its root to both."""
     whole = case.whole
-    products = {node.results[0]: node for node in whole.nodes if node.op == "matmul"}
-    for node in whole.nodes:
-        scores, scales = products.keys() & set(node.reads), whole.constants.keys() & set(node.reads)
-        if node.op in ("mul", "div") and scores and scales:
-            size = np.shape(case.recorded(products[scores.pop()].reads[0])[0])[-1]
-            usual = whole.mapped(partial(_filled, size ** (0.5 if node.op == "div" else -0.5)), scales)
+    roots = {node.results[0]: node.reads[0] for node in whole.nodes if node.op == "sqrt"}
+    for product in (node for node in whole.nodes if node.op == "matmul"):
+        powers = {
+            roots.get(name, name): (1 + (name in roots)) * (0.5 if node.op == "div" else -0.5)
+            for node in whole.nodes
+            if node.op in ("mul", "div")
+            and (product.results[0] in node.reads or node.results[0] in product.reads)
+            for name in node.reads
+            if roots.get(name, name) in whole.constants
+        }
+        size = np.shape(case.recorded(product.reads[0])[0])[-1]
+        for shares in (1, 2) if powers else ():
+            usual = whole
+            for name, power in powers.items():
+                usual = usual.mapped(partial(_filled, size ** (power / shares)), [name])
             words = "when the scale is not that of the head size"
             yield Variant("number", words, "with the usual scale", varied(case, usual))
 
@@ -144,6 +180,24 @@ def _data_constants(whole: Cut) -> dict[str, Array]:
 
 def _filled(value: float, _: str, array: Array) -> Array:
     return np.full_like(array, value)
+
+
+def _plus(step: Array, _: str, array: Array) -> Array:
+    return np.asarray(array + step).astype(array.dtype)
+
+
+def _modulo(size: int, _: str, array: Array) -> Array:
+    return np.asarray(array % size)
+
+
+@np.errstate(all="ignore")
+def _is_nearly_whole(x: Array, y: Array) -> bool:
+    if x.dtype.kind != "f" or not is_float(y.dtype) or y.shape not in ((), x.shape):
+        return False
+    quotient = x.astype(np.float64) / y.astype(np.float64)
+    return bool(
+        (np.isclose(quotient, quotient.round(), np.finfo(x.dtype).eps, 0) & (np.fmod(x, y) != 0)).any()
+    )
 
 
 def _repeats_a_row(array: Array) -> bool:

@@ -34,6 +34,13 @@ def varied(case: Dataflow, *ways: Cut) -> Any:
     return None
 
 
+def edited(case: Any, form: object) -> Any:
+    """For a change that no cut can say, in the form that this kind of case is edited in."""
+    with suppress(Invalid):
+        return case.edited(form)
+    return None
+
+
 def first_operands(whole: Cut) -> dict[str, Array]:
     first = {name for node in whole.nodes for name in node.reads[:1]}
     return {name: arrays[0] for name, arrays in whole.leaves.items() if name in first}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from graphrift.reduction.cut import Cut, Dataflow
-from graphrift.reduction.nodes import constant_first
+from graphrift.reduction.nodes import constant_first, late_readers
 from graphrift.triage.conditions import SECOND_USE
 from graphrift.triage.triggers.values import indexed, indices_of, settings_of
 from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
@@ -23,7 +23,7 @@ def of_constants(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
     if constants := whole.constants.keys() & data_of(whole):
         words = "with a constant operand" if whole.feeds[0] else "on constants"
-        fed = varied(case, _fed(whole, constants))
+        fed = varied(case, _with_constants(whole, whole.constants.keys() - constants))
         yield Variant("constant", words, "with inputs in the place of its constants", fed, fragile=False)
 
 
@@ -33,7 +33,7 @@ def of_fed_settings(case: Dataflow) -> Iterator[Variant]:
     lists = {name for name, x in indices_of(whole).items() if x.ndim or name in indexed(whole)}
     for what, names in (("a shape, axis or index", lists), ("a scalar operand", settings_of(whole) - lists)):
         if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
-            fixed = varied(case, _fixed(whole, fed))
+            fixed = varied(case, _with_constants(whole, whole.constants.keys() | fed))
             yield Variant(f"given {what}", f"when {what} is an input", "when that is a constant", fixed)
 
 
@@ -43,7 +43,12 @@ def of_fed_weights(case: Dataflow) -> Iterator[Variant]:
     for node in whole.nodes if len(whole.feeds) == 1 and len(whole.feeds[0]) > 1 else ():
         if node.op in _WEIGHTED and (fed := whole.feeds[0].keys() & set(node.reads[1:]) - {node.reads[0]}):
             words = f"when a weight{place_of(case, node)} is an input"
-            yield Variant("given", words, "when that is a constant", varied(case, _fixed(whole, fed)))
+            yield Variant(
+                "given",
+                words,
+                "when that is a constant",
+                varied(case, _with_constants(whole, whole.constants.keys() | fed)),
+            )
 
 
 def of_results(case: Dataflow) -> Iterator[Variant]:
@@ -56,12 +61,9 @@ def of_results(case: Dataflow) -> Iterator[Variant]:
 
 
 def of_late_readers(case: Dataflow) -> Iterator[Variant]:
-    """The last node reads a result that has another reader. It may be no part of the pattern."""
-    *earlier, last = case.whole.nodes
-    shared = {name for node in earlier for name in node.results if any(name in one.reads for one in earlier)}
-    if not shared.isdisjoint(last.reads):
-        rest = [name for node in earlier for name in node.results if name in set(last.reads) - shared]
-        other = varied(case, replace(case.whole, outputs=rest))
+    """Such a reader may be no part of the pattern."""
+    for outputs, shared in late_readers(case.whole):
+        other = varied(case, replace(case.whole, outputs=[name for name in outputs if name not in shared]))
         yield Variant("second use", SECOND_USE, "without that use", other)
 
 
@@ -80,13 +82,11 @@ def output_words(is_second: bool) -> str:
     return f"for {'its second' if is_second else 'a later'} output"
 
 
-def _fed(whole: Cut, names: Collection[str]) -> Cut:
-    moved = {name: x for name, x in whole.constants.items() if name in names}
-    kept = {name: x for name, x in whole.constants.items() if name not in names}
-    return replace(whole, constants=kept, feeds=[{**feed, **moved} for feed in whole.feeds])
-
-
-def _fixed(whole: Cut, names: Collection[str]) -> Cut:
-    moved = {name: x for name, x in whole.feeds[0].items() if name in names}
-    kept = {name: x for name, x in whole.feeds[0].items() if name not in names}
-    return replace(whole, constants={**whole.constants, **moved}, feeds=[kept])
+def _with_constants(whole: Cut, names: Collection[str]) -> Cut:
+    """These leaves are the constants, and all others are inputs."""
+    constants = {name: x for name, x in {**whole.constants, **whole.feeds[0]}.items() if name in names}
+    feeds = [
+        {name: x for name, x in {**feed, **whole.constants}.items() if name not in names}
+        for feed in whole.feeds
+    ]
+    return replace(whole, constants=constants, feeds=feeds)
