@@ -259,6 +259,8 @@ class Sample:
             traits |= {"composed"}
         if op.name not in self.rough:
             return traits
+        if "bounds" in traits:
+            return traits | {"saturates"}
         return (
             traits | {"ranks"} if "orders" in traits else traits - {"function", "quotient"} | {"approximates"}
         )

@@ -29,7 +29,7 @@ class Dialect:
     decomposes: bool = False
     """Its compilers get most eager operators as a few core ones."""
     rough: frozenset[str] = frozenset()
-    """The operators that it spells with a formula that cancels, rounds before it jumps, or may drop NaN."""
+    """The operators whose spelling cancels, rounds before it jumps, or may drop a NaN or an infinity."""
 
     @property
     def name(self) -> str:

@@ -217,7 +217,7 @@ DIALECT = Dialect(
     OnnxWriter,
     _style,
     onnx_model=True,
-    rough=frozenset(("floor_divide", "expm1", "log1p", "max_pool", "global_max_pool")),
+    rough=frozenset(("floor_divide", "expm1", "log1p", "clip", "max_pool", "global_max_pool")),
     shifts=("uint8",),
 )
 

@@ -188,6 +188,8 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield np.isfinite(result.data) & (np.abs(result.data) > np.float64(beyond))  # It may saturate.
         if own.largest < FORMATS[result.float_type].largest and not result.peak <= own.largest:
             yield np.isfinite(result.data) & (np.abs(result.data) > own.largest)
+        if "saturates" in traits:
+            yield np.isinf(result.data)
         if "variance" in traits and not result.peak <= own.largest:
             yield np.abs(result.data) > own.largest  # In one pass, two sums overflow and leave NaN.
         if "remainder" in traits and data and not result.peak < inf:

@@ -41,6 +41,7 @@ Trait: TypeAlias = Literal[
     "locates",  # Its second operand holds positions, to which it adds 1 before it scales them.
     "interpolates",  # Nothing fixes how it rounds an integer that lies between two elements.
     "bounds",  # The result is open where its second operand is above its third.
+    "saturates",  # An infinity may become the largest number, which is what ONNX takes for an omitted bound.
     "gated",  # Its absolute error grows with its operand.
     "variance",  # It may subtract the square of the mean from the mean of the squares.
     "squares",  # A small operand may count as zero: its square is flushed, or an epsilon takes over.

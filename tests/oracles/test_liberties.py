@@ -7,7 +7,7 @@ from graphrift.cases.case import Operation
 from graphrift.generators.builder import Builder, Target
 from graphrift.generators.hard_calls import structural
 from graphrift.ir.types import Invalid
-from graphrift.numerics.standard import LENIENT, Standard
+from graphrift.numerics.standard import LENIENT, STRICT, Standard
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import judge, observe
@@ -173,6 +173,14 @@ def test_the_sum_under_a_mean_or_a_logarithm_may_overflow():
 def test_elements_that_overflow_or_underflow_are_ties(values, is_tie):
     case = hard(lambda g, x: g.apply_all("top_k", g.exp(x), k=2)[1], values, dtype="float16")
     assert accepts(case, [1, 0]) and accepts(case, [0, 1]) == is_tie
+
+
+def test_an_omitted_bound_of_a_clip_is_the_largest_number_in_onnx_alone():
+    def clipped(dialect):
+        return hard(lambda g, x: g.clip(x, g.constant(0, "float16")), [INF], dtype="float16", dialect=dialect)
+
+    assert accepts(clipped("onnx"), [65504]) and not accepts(clipped("torch"), [65504])
+    assert next(clipped("onnx").as_onnx_model().spreads(0, STRICT))[0].tolist() == [INF]
 
 
 def test_onnx_does_not_say_what_a_pool_makes_of_nan():

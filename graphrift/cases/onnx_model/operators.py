@@ -11,7 +11,7 @@ import numpy as np
 from graphrift.cases.onnx_model.plan import Step
 from graphrift.cases.onnx_model.protos import op_name
 from graphrift.ir.types import NUMPY, Array
-from graphrift.numerics.traits import ACCUMULATING, Traits, scattering, traits_of
+from graphrift.numerics.traits import ACCUMULATING, Traits, scaling, scattering, traits_of
 from graphrift.numerics.values import FORMATS, Operator, Value, count_terms, float_name
 
 Compute = Callable[[Sequence[Any]], Sequence[Any]]
@@ -28,6 +28,7 @@ def traits_by_type(op: str) -> Traits:
 
 def traits(step: Step) -> Traits:
     own = scattering(traits_by_type(step.op), step.attrs.get("reduction", b"none") != b"none")
+    own = scaling(own | {"saturates"} if "bounds" in own else own, step.attrs)
     # Before opset 7, broadcasting followed an `axis` attribute.
     return own - {"elementwise"} if "axis" in step.attrs else own
 
