@@ -24,6 +24,7 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
+from graphrift.triage.triggers.attributes import of_open_ends
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.values import of_indices, of_scales
 from tests.oracles.hard import hard
@@ -142,6 +143,13 @@ def test_a_bias_that_is_broadcast_is_named():
     assert variant.case.feeds[0]["b"].shape == (1, 2)
 
 
+def test_an_open_end_is_tried_as_a_near_one():
+    (variant,) = of_open_ends(
+        hard(lambda g, x: g.apply("slice", x, starts=[1], ends=[2**31 - 1]), [1.0, 2.0])
+    )
+    assert variant.words == "with ends [2147483647]" and variant.case.graph.nodes[0].attrs["ends"] == (1000,)
+
+
 def test_a_scale_on_both_factors_is_tried_as_the_root_of_the_usual_one():
     def scores(g, q, k):
         scale = g.constant(3, "float32")
@@ -255,7 +263,7 @@ def test_the_order_of_a_products_operands_is_named_only_if_it_matters(workers, p
     ) == is_named
 
 
-@pytest.mark.parametrize(("indices", "apart"), [([1, 1], [[0, 1]]), ([1, 0], [])])
+@pytest.mark.parametrize(("indices", "apart"), [([1, 1], [[1, 0]]), ([1, 0], [])])
 def test_repeated_indices_are_tried_apart(indices, apart):
     case = hard(lambda g, x: g.gather(x, g.constant(indices, "int64")), [3.0, 4.0])
     others = [variant.case for variant in of_indices(case) if variant.key == "index twice"]

@@ -19,6 +19,7 @@ from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
 
 MOST_ATTRIBUTES = 3
+OPEN_END = 2**31 - 1
 AXES = ("axis", "axes", "dim")
 _SETTING = r"\b(\w+)=([(\[][^)\]]*[)\]]|[^,]+)"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
@@ -77,6 +78,14 @@ def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
         yield Variant(
             "index axis", "with a negative axis", "when it is counted from the front", varied(case, cut)
         )
+
+
+def of_open_ends(case: Dataflow) -> Iterator[Variant]:
+    """A runtime may take the largest integer for "to the end", in either direction."""
+    for node, name, text in _attributes(case):
+        if (numbers := _integers(text)).max(initial=0) >= OPEN_END:
+            near = varied(case, case.whole.changed(node, given={name: np.minimum(numbers, 1000).tolist()}))
+            yield Variant(f"attribute {name}", f"with {name} {text}", "with 1000 in its place", near)
 
 
 def of_lists(case: Dataflow) -> Iterator[Variant]:

@@ -20,7 +20,7 @@ from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
 from graphrift.triage.triggers import attributes, shapes, spelling, values, wiring
 from graphrift.triage.triggers.study import Study
-from graphrift.triage.triggers.variant import Variant, first_operands, varied
+from graphrift.triage.triggers.variant import Variant, data_of, first_operands, varied
 
 
 def find_trigger(study: Study, case: Any) -> None:
@@ -40,12 +40,14 @@ def find_trigger(study: Study, case: Any) -> None:
     study.each(
         attributes.of_reduced_axes(case),
         shapes.without_empty_results(case),
+        shapes.of_channel_scales(case),
         wiring.of_constants(case),
         wiring.of_results(case),
         wiring.of_bodies(case),
         wiring.of_fed_settings(case),
         () if study.first(values.of_stray_indices(case)) else values.of_indices(case),
         attributes.of_negative_axes(case),
+        attributes.of_open_ends(case),
     )
     if study.is_short and "symbolic" not in study.trigger:
         study.each(shapes.of_largest_size(case, lambda size: size // 2))
@@ -72,6 +74,8 @@ def _leftovers(study: Study, case: Dataflow) -> None:
         fixed = {key for x in whole.constants.values() for key in masks(x)}
         is_fed = not fixed.issuperset(key for feed in whole.feeds for x in feed.values() for key in masks(x))
         study.vary("values", words + " in a constant" * (not is_fed), ordinary_values, "for ordinary values")
+    if any(not x.size for x in data_of(whole).values()):
+        study.trigger["empty"] = "with an empty tensor"
     if words := study.trigger.get("empty"):
         right = "when no tensor is empty"
         if shapes.is_given_empty(whole):

@@ -93,6 +93,14 @@ def of_long_constants(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
             yield Variant("rank apart", words, "when it is one", other, fragile=not is_trusted)
 
 
+def of_channel_scales(case: Dataflow) -> Iterator[Variant]:
+    constants = case.whole.constants
+    settings = (name for node in case.whole.nodes if node.op.endswith("quantize") for name in node.reads[1:])
+    if many := [name for name in settings if name in constants and constants[name].size > 1]:
+        other = _resized(case, dict.fromkeys(many, ()))
+        yield Variant("rank of scale", "with a scale for each channel", "with a single scale", other)
+
+
 def of_batches(case: Dataflow) -> Iterator[Variant]:
     shapes = {name: x.shape for name, x in case.whole.feeds[0].items() if x.ndim > 1}
     batch = max((own[0] for own in shapes.values()), default=1)

@@ -14,6 +14,7 @@ from graphrift.triage.triggers.variant import Variant, broadcasts, data_of, plac
 SMALL_FLOAT = 0.05
 SMALL_INTEGER = 11
 """Its square fits in every integer type."""
+WIDEST = 64
 
 
 def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
@@ -38,26 +39,22 @@ def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
         scaled = varied(case, whole.mapped(lambda name, x: np.asarray(x / small[name]), small))
         words = f"for values as small as {min(small.values()):.1g}"
         yield Variant("small", words, "for values near 1", scaled)
-    # Ordinary values overflow only the narrowest types.
-    integers = {name: int(x.max(initial=0)) for name, x in data.items() if dtype_of(x) in ("int8", "uint8")}
+    # Ordinary values overflow only the narrowest types, or else the bits of an exponent or a shift.
+    integers = {name: int(x.max(initial=0)) for name, x in data.items() if x.dtype.kind in "iu"}
+    integers = {name: n for name, n in integers.items() if data[name].itemsize == 1 or n >= WIDEST}
     if (greatest := max(integers.values(), default=0)) > SMALL_INTEGER:
         clipped = varied(case, whole.mapped(lambda _, x: np.asarray(np.minimum(x, SMALL_INTEGER)), integers))
         yield Variant("integer", f"with a value of {greatest}", f"for values up to {SMALL_INTEGER}", clipped)
 
 
 def of_quotients(case: Dataflow) -> Iterator[Variant]:
-    """A floor or a remainder then goes by the last digit of the quotient."""
-    whole = case.whole
-    for node in whole.nodes:
-        if (
-            "quotient" in traits_of(node.op)
-            and len(node.reads) == 2
-            and whole.leaves.keys() >= set(node.reads)
-        ):
-            x, y = (whole.leaves[name][0] for name in node.reads)
-            if _is_nearly_whole(x, y):
-                moved = varied(case, whole.mapped(partial(_plus, y / 2), node.reads[:1]))
-                yield Variant("quotient", "when the quotient is nearly whole", "when it is not", moved)
+    """If a change in an operand's last digits cures a floor or a remainder, it sits at a jump."""
+    data = {name: x for name, x in data_of(case.whole).items() if x.dtype.kind == "f"}
+    for node in case.whole.nodes:
+        names = [name for name in node.reads if name in data and "quotient" in traits_of(node.op)][-1:]
+        for digits in (16, -16) if names else ():
+            moved = varied(case, case.whole.mapped(partial(_nudged, digits), names))
+            yield Variant("quotient", "when the quotient is nearly whole", "when it is not", moved)
 
 
 def of_stray_indices(case: Dataflow) -> Iterator[Variant]:
@@ -78,7 +75,8 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         words, right = "with a negative index or axis", "when no index or axis is negative"
         yield Variant("index", words, right, varied(case, *ways))
     if repeated := [name for name in indexed(whole) & indices.keys() if _repeats_a_row(indices[name])]:
-        apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0], repeated)
+        # Backward, since a compiler may take 0, 1, 2 for a slice.
+        apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0][::-1].copy(), repeated)
         yield Variant("index twice", "with a repeated index", "when no index repeats", varied(case, apart))
 
 
@@ -182,22 +180,12 @@ def _filled(value: float, _: str, array: Array) -> Array:
     return np.full_like(array, value)
 
 
-def _plus(step: Array, _: str, array: Array) -> Array:
-    return np.asarray(array + step).astype(array.dtype)
+def _nudged(last_places: int, _: str, array: Array) -> Array:
+    return np.asarray(array + last_places * np.spacing(array))
 
 
 def _modulo(size: int, _: str, array: Array) -> Array:
     return np.asarray(array % size)
-
-
-@np.errstate(all="ignore")
-def _is_nearly_whole(x: Array, y: Array) -> bool:
-    if x.dtype.kind != "f" or not is_float(y.dtype) or y.shape not in ((), x.shape):
-        return False
-    quotient = x.astype(np.float64) / y.astype(np.float64)
-    return bool(
-        (np.isclose(quotient, quotient.round(), np.finfo(x.dtype).eps, 0) & (np.fmod(x, y) != 0)).any()
-    )
 
 
 def _repeats_a_row(array: Array) -> bool:
