@@ -51,7 +51,11 @@ def fewer_outputs(search: Search) -> None:
         whole = search.case.whole
         cut = replace(whole, outputs=outputs).pruned()
         smaller = 0 < len(outputs) < len(whole.outputs) or len(cut.nodes) < len(whole.nodes)
-        return smaller and _attempt(search, cut)
+        if not smaller or _attempt(search, cut):
+            return smaller
+        # Only a model of ONNX is compiled without any input.
+        fed = replace(cut, constants={}, feeds=[cut.constants] * len(cut.feeds))
+        return bool(cut.constants) and not cut.feeds[0] and _attempt(search, fed)
 
     outputs, wrong = search.case.whole.outputs, search.suspect().output
     if wrong is not None and keep(outputs[wrong : wrong + 1]):
@@ -119,6 +123,12 @@ def sweep(search: Search) -> None:
             fewer_outputs(search)
 
     search.sweep(lambda: _operations(search.case.whole), drop)
+
+
+def last_nodes(search: Search) -> None:
+    """The sweep, where it is cheap. A node may have been needed only for values that have changed since."""
+    if 1 < len(_operations(search.case.whole)) <= NEIGHBOURS:
+        sweep(search)
 
 
 def _drop_one(search: Search, node: Node) -> None:

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from graphrift.reduction import nodes, tensors, values
 from graphrift.reduction.search import Pass, Passes
 
-# What these leave goes into a finding's key, and they cost nothing where nothing is unusual.
-REVIEWED = (nodes.fewer_outputs, values.ordinary_values, tensors.no_empty_axes, tensors.usual_dtypes)
+# What these leave goes into a finding's key, and they cost little where nothing is unusual.
+REVIEWED = (
+    nodes.fewer_outputs,
+    values.ordinary_values,
+    tensors.no_empty_axes,
+    tensors.usual_dtypes,
+    nodes.last_nodes,
+)
 
 
 def passes(

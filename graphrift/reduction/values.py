@@ -61,6 +61,12 @@ def ordinary_values(search: Search) -> None:
     for some in all_then_each(keys):
         if attempt(search, [_without(whole, some)], ("without", some, names)):
             return
+    # A factor of zero hides every wrong number but NaN.
+    zeros = [name for name, x in whole.constants.items() if is_float(x.dtype) and x.size and not x.any()]
+    if zeros and "nan" in keys:
+        lit = _without(whole, keys).mapped(lambda _, x: np.ones_like(x), zeros)
+        if attempt(search, [lit], ("without zeros", names)):
+            return
     for key in keys:
         if key in _GRADUAL and attempt(search, [_bounded(whole, key, None)], ("barely", key, names)):
             return

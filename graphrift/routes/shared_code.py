@@ -30,6 +30,10 @@ _OPERATORS = {
         for how in ("l1", "l2", "max", "min", "mean", "prod")
         for several in ("", "several ")
     },
+    # It moves the pads into either pool alike, however wide they are.
+    ("fuse_pad_into_pool", "invalid-output"): {"max_pool": "avg_pool"},
+    ("tf2onnx", "mod"): {"value=tiny": "value=large"},  # In x - floor(x / y) * y, the quotient is huge.
+    ("tf2onnx", "through float32"): {"argsort": "sort"},  # Both are a TopKV2.
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("tf2onnx", "where"): {"value=inf": "value=nan"},  # It multiplies the other branch by 0.
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.

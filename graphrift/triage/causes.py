@@ -1,5 +1,6 @@
 """Signatures that name a cause which the reduced case shows, in the place of what follows from it."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import LEAF
 from graphrift.cases.generated import GraphCase
 from graphrift.emit.rewrites import PYTHON
-from graphrift.ir.types import NUMPY
+from graphrift.ir.types import NUMPY, Invalid
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.hard_values import VALUE
@@ -16,12 +17,19 @@ from graphrift.routes.route import OFF
 from graphrift.triage.signature import Signature
 
 ROUNDINGS = 4
+SLIGHT = 1e-6
+"""An error this small shows only in a result near zero."""
 _NARROWER = {"float64": ["float32"], "int32": ["float32"], "int64": ["float32", "float64"]}
 
 
 def causes_of(signature: Signature, trial: Trial, mismatch: Mismatch | None) -> tuple[Signature, ...]:
-    by_values = (*in_any_wide_type(signature, mismatch), *without_an_index(signature, mismatch))
-    return (*by_values, *by_its_arguments(signature, trial))
+    return (
+        *in_any_wide_type(signature, trial.case, mismatch),
+        *without_an_index(signature, mismatch),
+        *near_zero(signature, mismatch),
+        *with_an_empty_result(signature, trial.case),
+        *by_its_arguments(signature, trial),
+    )
 
 
 @np.errstate(all="ignore")
@@ -38,9 +46,23 @@ def narrower_float(mismatch: Mismatch | None) -> str:
     return ""
 
 
-def in_any_wide_type(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
+@np.errstate(all="ignore")
+def _narrower_inputs(case: object, mismatch: Mismatch | None) -> str:
+    """float32, if what came out is right for the inputs as that type holds them."""
+    if not (mismatch and isinstance(case, GraphCase)):
+        return ""
+    feed = case.feeds[mismatch.feed]
+    rounded = {name: x.astype("float32").astype(x.dtype) for name, x in feed.items() if x.dtype == np.float64}
+    with suppress(Invalid):
+        answer = case.with_feeds([{**feed, **rounded}]).expected()[0][mismatch.tensor]
+        if rounded and np.array_equal(np.asarray(answer), np.asarray(mismatch.actual)):
+            return "float32"
+    return ""
+
+
+def in_any_wide_type(signature: Signature, case: object, mismatch: Mismatch | None) -> tuple[Signature, ...]:
     """The failure of one operator, by the type that it passes through and not by its own or its values."""
-    if len(signature.ops) > 1 or not (narrow := narrower_float(mismatch)):
+    if len(signature.ops) > 1 or not (narrow := narrower_float(mismatch) or _narrower_inputs(case, mismatch)):
         return ()
     return (_by_cause(signature, f"through {narrow}"),)
 
@@ -53,6 +75,26 @@ def without_an_index(signature: Signature, mismatch: Mismatch | None) -> tuple[S
     if (np.asarray(mismatch.actual)[mismatch.wrong] != -1).any():
         return ()
     return (replace(_by_cause(signature, "no index"), ops=("argmax",)),)
+
+
+@np.errstate(all="ignore")
+def near_zero(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
+    """An operator that loses the digits of tiny results loses the last ones of somewhat larger ones too."""
+    if len(signature.ops) > 1 or not mismatch or mismatch.wrong is None or mismatch.symptom != "wrong-value":
+        return ()
+    expected, actual = (np.asarray(each)[mismatch.wrong] for each in (mismatch.expected, mismatch.actual))
+    is_ordinary = not any(need.startswith(VALUE) for need in signature.needs)
+    is_slight = expected.dtype.kind == "f" and (np.abs(expected - actual) < SLIGHT).all()
+    return (signature.needing(f"{VALUE}tiny"),) if is_ordinary and is_slight else ()
+
+
+def with_an_empty_result(signature: Signature, case: object) -> tuple[Signature, ...]:
+    """Where the values decide a size, its type does not say that it is 0."""
+    is_empty = isinstance(case, GraphCase) and any(
+        not np.asarray(x).size for row in case.expected() for x in row
+    )
+    is_untold = not signature.error and "empty" not in signature.needs
+    return (signature.needing("empty"),) if is_empty and is_untold else ()
 
 
 def _by_cause(signature: Signature, cause: str) -> Signature:

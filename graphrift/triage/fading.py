@@ -26,11 +26,11 @@ class _Error(NamedTuple):
 
 
 def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) -> bool:
-    """With milder values, a trace would read like rounding. In a part of the graph, it is another bug."""
+    """With milder values, a trace would read like rounding. With other operators, it is another bug."""
     before, after = _error(verdict), _error(its_verdict)
     if before is None or after is None:
         return False
-    if len(other.case.operations()) != len(trial.case.operations()):
+    if [each.op for each in other.case.operations()] != [each.op for each in trial.case.operations()]:
         assert its_verdict.mismatch
         is_tiny = _has_tiny(other.case, its_verdict.mismatch.feed)  # Its error is as small as it is.
         return not is_tiny and min(before.of_tensor, 1) > max(PLAIN, AMPLIFIED * after.of_tensor)

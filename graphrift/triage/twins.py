@@ -1,5 +1,6 @@
 """Other forms of one reduced graph. A bug that shows in two of them is one finding."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrift.cases.case import Case
 from graphrift.cases.generated import GraphCase
 from graphrift.ir.types import Invalid, is_float
 from graphrift.numerics.traits import traits_of
@@ -14,6 +16,7 @@ from graphrift.oracles.judge import judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.reduction.cut import Dataflow, built
 from graphrift.reduction.nodes import late_readers
+from graphrift.reduction.removal import with_only
 from graphrift.routes.route import Route
 from graphrift.runner.workers import Workers
 from graphrift.triage.diagnosis import Diagnosis
@@ -42,7 +45,7 @@ def failing_twins(workers: Workers, routes: Mapping[str, Route], found: Diagnosi
     if (twin := failure_of(_with_fixed_sizes(found))) and error_of(twin[1]):
         yield Twin(*twin, lambda mine, theirs: mine.blame == theirs.blame)
     if (twin := failure_of(_on_scalars(found))) and twin[1].failure and twin[1].failure.kind == "signal":
-        yield Twin(*twin, lambda mine, theirs: mine.ops == theirs.ops, is_steadier=True)
+        yield Twin(*twin, lambda mine, theirs: set(theirs.ops) <= set(mine.ops), is_steadier=True)
     for exposed in _with_uses_as_outputs(found):
         if (twin := failure_of(exposed)) and twin[1].failure:
             yield Twin(*twin, lambda mine, theirs: mine.blame == theirs.blame)
@@ -73,15 +76,26 @@ def _with_fixed_sizes(found: Diagnosis) -> Trial | None:
 def _on_scalars(found: Diagnosis) -> Trial | None:
     """A read past the end of a shape gives what happens to lie there. Past that of an empty one it kills the
     process, every time, and so can be blamed."""
-    case = found.trial.case
-    reads_shapes = all("shape" in traits_of(op) for op in found.signature.ops)
-    if reads_shapes and found.verdict.symptom != "crash" and isinstance(case, Dataflow):
+    case: Case | None = found.trial.case
+    readers = [op for op in found.signature.ops if "shape" in traits_of(op)]
+    if len(readers) < len(found.signature.ops):  # The other nodes may only decide what lies there.
+        case = with_only(case, readers) if _reads_past_a_shape(found.trial.case) else None
+    if found.verdict.symptom != "crash" and isinstance(case, Dataflow):
         with suppress(Invalid):
             scalars = case.whole.mapped(
                 lambda _, x: np.array(x.flat[0]) if x.size and is_float(x.dtype) else x
             )
             return replace(found.trial, case=built(case, scalars))
     return None
+
+
+def _reads_past_a_shape(case: Case) -> bool:
+    return isinstance(case, Dataflow) and any(
+        int(number) > np.ndim(case.recorded(each.inputs[0])[0])
+        for each in case.operations()
+        if each.op == "shape"
+        for number in re.findall(r"\d+", each.detail)
+    )
 
 
 def _with_uses_as_outputs(found: Diagnosis) -> Iterator[Trial]:

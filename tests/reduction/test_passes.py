@@ -20,6 +20,7 @@ from graphrift.oracles.verdict import Trial
 from graphrift.reduction.passes import REVIEWED
 from graphrift.reduction.removal import with_only, without_all
 from graphrift.reduction.search import Search, first_failing
+from graphrift.reduction.values import ordinary_values
 from graphrift.routes import BUILT_IN
 
 
@@ -213,6 +214,21 @@ def test_a_branch_is_inlined_although_only_the_condition_is_an_input():
     search = Search(case, lambda one: "tanh" in ops(one))
     first_failing(lambda one: simpler_bodies(one.editor))(search)
     assert ops(search.case) == ["tanh"]
+
+
+def test_an_output_that_only_keeps_an_input_alive_goes():
+    g = builder("torch")
+    case = g.finish(g.relu(g.input("float32", (2,))), g.tanh(g.constant([1, 2], "float32")))
+    assert ops(reduced(case, lambda one: "tanh" in ops(one))) == ["tanh"]
+
+
+def test_a_nan_goes_if_only_a_factor_of_zero_needs_it():
+    g = builder()
+    x = g.input("float32", (2,))
+    case = g.finish(g.mul(x, g.constant([0, 0], "float32"))).with_feeds([{x.name: np.float32([np.nan, 1])}])
+    search = Search(case, lambda one: bool(one.expected()[0][0].any()))
+    ordinary_values(search)
+    assert np.isfinite(search.case.expected()[0][0]).all()
 
 
 def test_the_second_reader_beside_a_long_pattern_becomes_the_same_one():

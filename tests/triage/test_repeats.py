@@ -9,7 +9,9 @@ import pytest
 
 from graphrift.cases.onnx_model import OnnxCase
 from graphrift.generators.builder import Builder, Target
+from graphrift.numerics.standard import STRICT
 from graphrift.ops.choices import SeededChoices
+from graphrift.oracles.compare import Reference
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial, Verdict
 from graphrift.routes import BUILT_IN, ort, torch_onnx
@@ -17,12 +19,14 @@ from graphrift.routes.route import Baseline, Stage
 from graphrift.runner.workers import Limits, Workers
 from graphrift.triage.accept import accept
 from graphrift.triage.blame import Blame, blame
+from graphrift.triage.causes import causes_of
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.investigate import Investigator
 from graphrift.triage.replay import stored_trial
 from graphrift.triage.signature import Signature
 from graphrift.triage.store import Store
+from graphrift.triage.twins import _on_scalars
 from tests.oracles.hard import hard, op
 from tests.planted import FAULTS
 
@@ -240,6 +244,40 @@ results[0][0] = {for_integers} if y.dtype.kind == "i" else y.astype("float32").a
     ]
     one, other = (Investigator(workers, planted).investigate(t, judge(workers, t), ()) for t in trials)
     assert one.signature.same_bug(other.signature) == same
+
+
+def causes(case, actual, *needs):
+    """The needs of the other signatures of a case that gives this."""
+    expected, *inputs = case.expected()[0]
+    mismatch = Reference(case).compare([[np.array(actual, expected.dtype), *inputs]], 32, STRICT).mismatch
+    signature = Signature("any", "run", "wrong-value", "", (), (case.operations()[0].op,), 0, needs)
+    return [other.needs for other in causes_of(signature, Trial(BUILT_IN["ort"], case), mismatch)]
+
+
+def test_a_result_that_is_right_for_narrower_inputs_has_passed_through_that_type():
+    case = hard(op("sign"), [1e-60], dtype="float64")
+    assert causes(case, [0], "float64", "value=tiny") == [("through float32",)]
+    assert causes(case, [-1], "float64", "value=tiny") == []
+
+
+def test_a_slight_error_near_zero_is_one_on_tiny_values():
+    case = hard(op("sinh"), [2e-4])
+    assert causes(case, [2.002e-4]) == [("value=tiny",)] and causes(case, [3e-4]) == []
+
+
+def test_a_result_that_is_empty_by_its_values_counts_as_an_empty_tensor():
+    assert causes(hard(op("nonzero"), [0.0]), [[0]]) == [("empty",)]
+    assert causes(hard(op("nonzero"), [1.0]), [[]]) == []
+
+
+@pytest.mark.parametrize(("start", "same"), [(-4, True), (-1, False)])
+def test_a_shape_behind_other_nodes_is_tried_alone_if_it_reads_past_the_rank(start, same):
+    case = hard(lambda g, x: g.apply("shape", g.relu(x), start=start), [[1.0]])
+    verdict = Verdict("failed", "", "invalid-output", "optimize", "onnxoptimizer")
+    twin = _on_scalars(
+        Diagnosis(Trial(BUILT_IN["onnxoptimizer"], case), verdict, Blame((), ""), True, 1, 1, 0)
+    )
+    assert (twin and [each.op for each in twin.case.operations()]) == (["shape"] if same else None)
 
 
 @pytest.mark.parametrize(("wrong", "same"), [(-1, True), (7, False)])

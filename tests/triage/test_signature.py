@@ -138,6 +138,27 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             True,
         ),
         (*errors(*(f"Non-existent connection in {side}-branch to _" for side in ("then", "else"))), True),
+        *(
+            (
+                *(
+                    replace(wrong(("fuse_pad_into_pool",), "pad", op), symptom=symptom)
+                    for op in ("avg_pool", "max_pool")
+                ),
+                symptom == "invalid-output",
+            )
+            for symptom in ("invalid-output", "wrong-value")
+        ),
+        (
+            *(replace(wrong((), "mod").needing(f"value={v}"), system="tf2onnx") for v in ("tiny", "large")),
+            True,
+        ),
+        (
+            *(
+                replace(wrong((), op).needing("through float32"), system="tf2onnx")
+                for op in ("sort", "argsort")
+            ),
+            True,
+        ),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

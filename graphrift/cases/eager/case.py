@@ -184,7 +184,7 @@ class EagerCase:
         numbers = first_failing(lambda case: rebuild.ordinary_numbers(case.graph, case.feeds))
         scatters = first_failing(lambda case: causes.usual_scatters(case.graph, case.feeds))
         writes = first_failing(lambda case: causes.usual_writes(case.graph, case.feeds))
-        usual = [scatters, writes, causes.guilty_part]
+        usual = [scatters, writes, first_failing(causes.usual_sources), causes.guilty_part]
         deciding = [inside, numbers, *usual * DIALECTS[self.dialect].decomposes]
         return passes(shrinking=[fewer], deciding=deciding) if self.ask else Passes()
 

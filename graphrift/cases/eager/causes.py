@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,17 @@ def usual_scatters(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashab
                     ("scatter", node.name, axis),
                     FedGraph(replace(graph.with_node(usual), inputs=inputs), fed),
                 )
+
+
+def usual_sources(case: Any) -> Iterator[tuple[Hashable, FedGraph]]:
+    """The relu of an input for a call that makes a tensor out of nothing, where that only has to be fresh."""
+    graph = case.graph
+    for node in graph.nodes if len(graph.nodes) > 1 else ():
+        if not node.reads and isinstance(value := case.recorded(node.name)[0], np.ndarray):
+            name = Names([*graph.inputs, *graph.constants, *(n.name for n in graph.nodes)]).fresh("x")
+            usual = graph.with_node(Node(node.name, "torch.relu", (Ref(name),)))
+            fed = [{**feed, name: np.array(value, order="C")} for feed in case.feeds]
+            yield ("source", node.name), FedGraph(replace(usual, inputs={**graph.inputs, name: ()}), fed)
 
 
 def usual_writes(graph: Graph, feeds: Sequence[Feed]) -> Iterator[tuple[Hashable, FedGraph]]:

@@ -53,6 +53,12 @@ def test_a_product_with_zero_inside_a_composite_is_the_bug(torch_case, on_induct
     assert ops(on_inductor_passes(case)) == ["mul"]
 
 
+def test_a_tensor_that_only_has_to_be_fresh_becomes_a_relu(torch_case):
+    case = torch_case("a = torch.arange(2.0); y = torch.index_fill(a, 0, i, 1); return y", i=np.int64([0]))
+    result = reduced(case, lambda other: len(ops(other)) == 2 and ops(other)[1] == "index_fill")
+    assert ops(result) == ["relu", "index_fill"]
+
+
 def test_a_composite_whose_parts_are_right_stays(torch_case):
     case = torch_case("y = torch.nn.functional.softshrink(x); return y", x=NAN)
     result = reduced(case, lambda other: ops(other) == ops(case) and np.isnan(other.feeds[0]["x"]).any())
