@@ -239,6 +239,14 @@ def test_a_norm_s_weight_keeps_the_size_of_the_channels():
         validity.require_checked(graph, rows, [{**rows[0], "w": np.zeros(5)}])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "bound", "refused"), [("uint8", -3, True), ("uint8", 3, False), ("int8", -3, False)]
+)
+def test_no_bound_wraps_around(dtype, bound, refused):
+    node = Node("y", "torch.clamp", (Ref("x"),), {"min": bound})
+    assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros(1, dtype)})) == refused
+
+
 @pytest.mark.parametrize(("window", "refused"), [([2, 0], True), ([2, 1], False)])
 def test_no_pool_has_an_empty_window(window, refused):
     node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))

@@ -1,4 +1,4 @@
-"""Operands that lack their documented sizes, where PyTorch's kernel goes on regardless."""
+"""Operands that lack their documented sizes or range, where PyTorch's kernel goes on regardless."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,21 +18,19 @@ _AXES = {"roll": (2, "dims"), "cummax": (1, "dim"), "cummin": (1, "dim")}
 def misfits(graph: Graph, values: Mapping[str, Any]) -> set[str]:
     """The nodes that have such operands, among the constants and these values."""
     known = {**graph.constants, **values}
-    return {
-        node.name
-        for node in graph.nodes
-        if _misfits(
-            node, [x.shape if isinstance(x := known.get(name), np.ndarray) else None for name in node.reads]
-        )
-    }
+    return {node.name for node in graph.nodes if _misfits(node, [known.get(name) for name in node.reads])}
 
 
 def may_skip_axes(graph: Graph) -> bool:
     return any(kinds.base(node.op) in _AXES for node in graph.nodes)
 
 
-def _misfits(node: Node, shapes: list[tuple[int, ...] | None]) -> bool:
+def _misfits(node: Node, operands: list[Any]) -> bool:
+    shapes = [x.shape if isinstance(x, np.ndarray) else None for x in operands]
     first, *rest = shapes or [None]
+    if first is not None and operands[0].dtype.kind == "u" and "bounds" in kinds.traits(node):
+        # A negative bound wraps around, so that a clamp to -3 gives 253.
+        return any(type(bound) is int and bound < 0 for bound in (*node.args, *node.kwargs.values()))
     if kinds.updates_statistics(node):
         return first is not None and len(first) > 1 and any(x not in (None, first[1:2]) for x in rest)
     if first is not None and (argument := _AXES.get(kinds.base(node.op))):

@@ -43,6 +43,7 @@ def varied(
     context = Context(draw, rng, samples.catalogue(target.workers), focus, target.symbolic)
     most_nodes = max(target.nodes, _size(draft.graph) + 2)
     values, weights = _values(ask, draft), {**VARIATIONS, **(favoured or {})}
+    validity.require_checked(draft.graph, values, values)
     for _ in range(variations * TRIES):
         if not variations:
             break
