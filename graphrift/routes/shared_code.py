@@ -21,10 +21,12 @@ _NAMES = {
 
 # Operators that run the code of another, in a failure that has all of these: a system, a symptom, passes,
 # operators and needs. A need that only the first operator has becomes empty.
-_OPERATORS = {
+_OPERATORS: dict[tuple[str, ...], dict[str, str]] = {
     ("decomposition/aten.std", "std_mean"): {"std_mean": "std", "getitem": "std"},
     ("add_0_rule", "value=tiny"): {"sub": "add"},
-    ("onnxruntime", "through float64"): {"einsum": "reduce_sum"},  # Einsum calls that kernel for its sums.
+    **{  # Einsum calls that kernel for its sums.
+        ("onnxruntime", need): {"einsum": "reduce_sum"} for need in ("through float64", "value=int-limit")
+    },
     ("fuse_consecutive_reduce", "invalid-output"): {  # It joins the axes alike for every reduction.
         f"{several}reduce_{how}": f"{several}reduce_sum"
         for how in ("l1", "l2", "max", "min", "mean", "prod")

@@ -9,7 +9,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.eager.graph import LEAF
 from graphrift.cases.generated import GraphCase
 from graphrift.emit.rewrites import PYTHON
-from graphrift.ir.types import NUMPY, Invalid
+from graphrift.ir.types import NUMPY, Array, Invalid
 from graphrift.oracles.compare import Mismatch
 from graphrift.oracles.verdict import Trial
 from graphrift.reduction.hard_values import VALUE
@@ -26,6 +26,7 @@ def causes_of(signature: Signature, trial: Trial, mismatch: Mismatch | None) -> 
     return (
         *in_any_wide_type(signature, trial.case, mismatch),
         *without_an_index(signature, mismatch),
+        *saturating(signature, mismatch),
         *near_zero(signature, mismatch),
         *with_an_empty_result(signature, trial.case),
         *by_its_arguments(signature, trial),
@@ -70,19 +71,33 @@ def in_any_wide_type(signature: Signature, case: object, mismatch: Mismatch | No
 def without_an_index(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
     """A search for the largest or smallest element that finds none gives the -1 that it starts from. It does
     so at either end of every type's range."""
-    if signature.ops not in (("argmax",), ("argmin",)) or not mismatch or mismatch.wrong is None:
-        return ()
-    if (np.asarray(mismatch.actual)[mismatch.wrong] != -1).any():
+    wrong = _wrong_values(signature, mismatch)
+    if signature.ops not in (("argmax",), ("argmin",)) or not wrong or (wrong[1] != -1).any():
         return ()
     return (replace(_by_cause(signature, "no index"), ops=("argmax",)),)
+
+
+def saturating(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
+    """Integers that stop at the end of their range do so for operands of any size."""
+    if not (wrong := _wrong_values(signature, mismatch)) or (actual := wrong[1]).dtype.kind not in "iu":
+        return ()
+    stops = (actual == np.iinfo(actual.dtype.name).max).all()
+    return (_by_cause(signature, "saturates").needing(actual.dtype.name),) if stops else ()
+
+
+def _wrong_values(signature: Signature, mismatch: Mismatch | None) -> tuple[Array, Array] | None:
+    """Of a lone operator: the expected elements where it is wrong, and the actual ones."""
+    if len(signature.ops) > 1 or not mismatch or mismatch.wrong is None or mismatch.symptom != "wrong-value":
+        return None
+    return np.asarray(mismatch.expected)[mismatch.wrong], np.asarray(mismatch.actual)[mismatch.wrong]
 
 
 @np.errstate(all="ignore")
 def near_zero(signature: Signature, mismatch: Mismatch | None) -> tuple[Signature, ...]:
     """An operator that loses the digits of tiny results loses the last ones of somewhat larger ones too."""
-    if len(signature.ops) > 1 or not mismatch or mismatch.wrong is None or mismatch.symptom != "wrong-value":
+    if not (wrong := _wrong_values(signature, mismatch)):
         return ()
-    expected, actual = (np.asarray(each)[mismatch.wrong] for each in (mismatch.expected, mismatch.actual))
+    expected, actual = wrong
     is_ordinary = not any(need.startswith(VALUE) for need in signature.needs)
     is_slight = expected.dtype.kind == "f" and (np.abs(expected - actual) < SLIGHT).all()
     return (signature.needing(f"{VALUE}tiny"),) if is_ordinary and is_slight else ()

@@ -260,6 +260,12 @@ def test_a_result_that_is_right_for_narrower_inputs_has_passed_through_that_type
     assert causes(case, [-1], "float64", "value=tiny") == []
 
 
+def test_integers_that_saturate_do_so_for_operands_of_any_size():
+    case = hard(op("mul"), [127], [4], dtype="uint8")
+    assert causes(case, [255], "uint8", "value=int-limit") == [("saturates", "uint8")]
+    assert causes(case, [254], "uint8") == []
+
+
 def test_a_slight_error_near_zero_is_one_on_tiny_values():
     case = hard(op("sinh"), [2e-4])
     assert causes(case, [2.002e-4]) == [("value=tiny",)] and causes(case, [3e-4]) == []
