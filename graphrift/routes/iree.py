@@ -128,7 +128,10 @@ def _compile(text: str, *, flags: list[str], off: list[str], minimal: bool) -> N
 def to_host(outputs: Any, dtypes: list[Any]) -> list[Array]:
     """IREE's integers have no sign."""
     arrays = [np.array(y.to_host()) for y in (outputs if isinstance(outputs, tuple | list) else [outputs])]
-    return [y.view(f"u{y.itemsize}") if d.kind == "u" else y for y, d in zip(arrays, dtypes, strict=True)]
+    return [
+        y.view(f"{d.kind}{y.itemsize}") if {y.dtype.kind, d.kind} == {"i", "u"} else y
+        for y, d in zip(arrays, dtypes, strict=True)
+    ]
 
 
 # A lowering that covers only some values asserts at run time that it has those.

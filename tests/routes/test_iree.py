@@ -29,6 +29,12 @@ def test_jax_keeps_its_dtypes_and_unused_inputs_under_every_option(workers, buil
     assert judge(workers, built("jax-iree", build, **options)).outcome == "passed"
 
 
+@pytest.mark.parametrize(("source", "target"), [("uint8", "int8"), ("int8", "uint8")])
+def test_a_results_sign_is_the_models_in_either_direction(workers, built, source, target):
+    trial = built("onnx-iree", lambda g: g.cast(g.feeding([np.ones(1, source)], source, (1,)), to=target))
+    assert judge(workers, trial).outcome == "passed"
+
+
 def test_the_compiler_knows_every_switch(workers, built):
     trial = built("jax-iree", lambda g: g.neg(g.input("float32", (2,))), **{OFF: list(iree.SWITCHES)})
     assert judge(workers, trial).outcome == "passed"
