@@ -63,7 +63,7 @@ def of_stray_indices(case: Dataflow) -> Iterator[Variant]:
     for node in (node for node in whole.nodes if "indexes" in traits_of(node.op)):
         shape = np.shape(case.recorded(node.reads[0])[0]) or (1,)
         inside = range(-max(shape), max(shape))
-        if stray := [k for k in indices.keys() & node.reads if not np.isin(indices[k], inside).all()]:
+        if stray := [k for k in indices.keys() & node.reads[1:2] if not np.isin(indices[k], inside).all()]:
             other = varied(case, whole.mapped(partial(_modulo, max(1, min(shape))), stray))
             yield Variant("index", "with an index out of range", "when all are in range", other)
 
