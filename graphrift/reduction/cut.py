@@ -108,6 +108,14 @@ class Cut:
     def changed(self, node: Node, **changes: Any) -> "Cut":
         return replace(self, nodes=[replace(one, **changes) if one is node else one for one in self.nodes])
 
+    def with_constants(self, names: Collection[str]) -> "Cut":
+        """These leaves are the constants, and all others are inputs."""
+        constants = {k: x for k, x in {**self.constants, **self.feeds[0]}.items() if k in names}
+        feeds = [
+            {k: x for k, x in {**feed, **self.constants}.items() if k not in names} for feed in self.feeds
+        ]
+        return replace(self, constants=constants, feeds=feeds)
+
     def mapped(self, change: Callable[[str, Array], Array], names: Collection[str] | None = None) -> "Cut":
         """With these inputs and constants changed, or all of them."""
 

@@ -54,8 +54,7 @@ def fewer_outputs(search: Search) -> None:
         if not smaller or _attempt(search, cut):
             return smaller
         # Only a model of ONNX is compiled without any input.
-        fed = replace(cut, constants={}, feeds=[cut.constants] * len(cut.feeds))
-        return bool(cut.constants) and not cut.feeds[0] and _attempt(search, fed)
+        return bool(cut.constants) and not cut.feeds[0] and _attempt(search, cut.with_constants(()))
 
     outputs, wrong = search.case.whole.outputs, search.suspect().output
     if wrong is not None and keep(outputs[wrong : wrong + 1]):

@@ -54,9 +54,11 @@ def _narrower_inputs(case: object, mismatch: Mismatch | None) -> str:
         return ""
     feed = case.feeds[mismatch.feed]
     rounded = {name: x.astype("float32").astype(x.dtype) for name, x in feed.items() if x.dtype == np.float64}
+    if not rounded:
+        return ""
     with suppress(Invalid):
         answer = case.with_feeds([{**feed, **rounded}]).expected()[0][mismatch.tensor]
-        if rounded and np.array_equal(np.asarray(answer), np.asarray(mismatch.actual)):
+        if np.array_equal(np.asarray(answer), np.asarray(mismatch.actual)):
             return "float32"
     return ""
 

@@ -76,11 +76,15 @@ def _with_fixed_sizes(found: Diagnosis) -> Trial | None:
 def _on_scalars(found: Diagnosis) -> Trial | None:
     """A read past the end of a shape gives what happens to lie there. Past that of an empty one it kills the
     process, every time, and so can be blamed."""
-    case: Case | None = found.trial.case
+    case = found.trial.case
+    if found.verdict.symptom == "crash":
+        return None
     readers = [op for op in found.signature.ops if "shape" in traits_of(op)]
     if len(readers) < len(found.signature.ops):  # The other nodes may only decide what lies there.
-        case = with_only(case, readers) if _reads_past_a_shape(found.trial.case) else None
-    if found.verdict.symptom != "crash" and isinstance(case, Dataflow):
+        if not _reads_past_a_shape(case):
+            return None
+        case = with_only(case, readers)
+    if isinstance(case, Dataflow):
         with suppress(Invalid):
             scalars = case.whole.mapped(
                 lambda _, x: np.array(x.flat[0]) if x.size and is_float(x.dtype) else x

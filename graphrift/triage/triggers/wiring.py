@@ -1,9 +1,9 @@
 """Variants that read their operands from elsewhere, or return another result."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from graphrift.reduction.cut import Cut, Dataflow
+from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.nodes import constant_first, late_readers
 from graphrift.triage.conditions import SECOND_USE
 from graphrift.triage.triggers.values import indexed, indices_of, settings_of
@@ -23,7 +23,7 @@ def of_constants(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
     if constants := whole.constants.keys() & data_of(whole):
         words = "with a constant operand" if whole.feeds[0] else "on constants"
-        fed = varied(case, _with_constants(whole, whole.constants.keys() - constants))
+        fed = varied(case, whole.with_constants(whole.constants.keys() - constants))
         yield Variant("constant", words, "with inputs in the place of its constants", fed, fragile=False)
 
 
@@ -33,7 +33,7 @@ def of_fed_settings(case: Dataflow) -> Iterator[Variant]:
     lists = {name for name, x in indices_of(whole).items() if x.ndim or name in indexed(whole)}
     for what, names in (("a shape, axis or index", lists), ("a scalar operand", settings_of(whole) - lists)):
         if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
-            fixed = varied(case, _with_constants(whole, whole.constants.keys() | fed))
+            fixed = varied(case, whole.with_constants(whole.constants.keys() | fed))
             yield Variant(f"given {what}", f"when {what} is an input", "when that is a constant", fixed)
 
 
@@ -43,12 +43,8 @@ def of_fed_weights(case: Dataflow) -> Iterator[Variant]:
     for node in whole.nodes if len(whole.feeds) == 1 and len(whole.feeds[0]) > 1 else ():
         if node.op in _WEIGHTED and (fed := whole.feeds[0].keys() & set(node.reads[1:]) - {node.reads[0]}):
             words = f"when a weight{place_of(case, node)} is an input"
-            yield Variant(
-                "given",
-                words,
-                "when that is a constant",
-                varied(case, _with_constants(whole, whole.constants.keys() | fed)),
-            )
+            fixed = varied(case, whole.with_constants(whole.constants.keys() | fed))
+            yield Variant("given", words, "when that is a constant", fixed)
 
 
 def of_results(case: Dataflow) -> Iterator[Variant]:
@@ -80,13 +76,3 @@ def of_bodies(case: Dataflow) -> Iterator[Variant]:
 
 def output_words(is_second: bool) -> str:
     return f"for {'its second' if is_second else 'a later'} output"
-
-
-def _with_constants(whole: Cut, names: Collection[str]) -> Cut:
-    """These leaves are the constants, and all others are inputs."""
-    constants = {name: x for name, x in {**whole.constants, **whole.feeds[0]}.items() if name in names}
-    feeds = [
-        {name: x for name, x in {**feed, **whole.constants}.items() if name not in names}
-        for feed in whole.feeds
-    ]
-    return replace(whole, constants=constants, feeds=feeds)
