@@ -28,7 +28,7 @@ from graphrift.reduction import removal
 from graphrift.reduction.cut import Cut
 from graphrift.reduction.passes import passes
 from graphrift.reduction.search import Passes, Search, first_failing
-from graphrift.reduction.tensors import smaller_sizes
+from graphrift.reduction.tensors import cast, smaller_sizes
 
 if TYPE_CHECKING:
     from graphrift.cases.onnx_model import OnnxCase
@@ -114,6 +114,16 @@ class GraphCase:
         case = replace(self)
         vars(case)["_program"] = replace(self._program, source=source)
         return case
+
+    def narrowed(self) -> "GraphCase":
+        """In float32 for float64, also where only the reference needs the digits, as for a gradient. Its
+        values are these, rounded, so it shows only whether a compiler takes it."""
+        editor = graph_cuts.in_float32("float64", self.editor())
+        values = {
+            name: tuple(cast("float32", name, x) if x.dtype == np.float64 else x for x in row)
+            for name, row in self.values.items()
+        }
+        return GraphCase(self.dialect, editor.graph(), editor.feeds, values)
 
     def as_onnx_model(self) -> "OnnxCase":
         from onnx.parser import parse_model

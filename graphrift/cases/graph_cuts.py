@@ -179,9 +179,13 @@ def usual_types_in_bodies(fresh: Callable[[], GraphEditor]) -> Ideas:
         for type_ in body.types.values()
     }
     for old in sorted(carried & {graph.types[name].dtype for name in fresh().leaves} - {"float32", "bool"}):
-        editor = fresh()
-        feeds = [_as_float32(old, feed) for feed in editor.feeds]
-        yield ("types in bodies", old), GraphEditor(_retyped(old, graph), feeds, editor.values)
+        yield ("types in bodies", old), in_float32(old, fresh())
+
+
+def in_float32(old: str, editor: GraphEditor) -> GraphEditor:
+    """With that in the place of a dtype, in all bodies too."""
+    feeds = [_as_float32(old, feed) for feed in editor.feeds]
+    return GraphEditor(_retyped(old, editor.graph()), feeds, editor.values)
 
 
 def _as_float32(old: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

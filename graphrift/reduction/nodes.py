@@ -1,6 +1,6 @@
 """The passes that leave fewer outputs and nodes, and plainer ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,7 @@ NEIGHBOURS = 3
 """More nodes than these are a pattern, in which each operator counts."""
 _PLAINEST = ("relu", "neg")
 USUAL_WRITES = ("fill_", "add_")
+COMMUTING = ("add", "mul")
 _PARTS = {"log_softmax": "softmax", "silu": "sigmoid"}
 DEEP = 100
 """Nodes from which a candidate costs by its size, and not by its compile."""
@@ -244,9 +245,9 @@ def late_readers(whole: Cut) -> Iterator[tuple[list[str], set[str]]]:
             yield list(dict.fromkeys([*kept, *(name for name in last.reads if name in computed)])), shared
 
 
-def constant_first(whole: Cut) -> list[Node]:
-    commuting = (node for node in whole.nodes if node.op in ("add", "mul"))
-    return [node for node in commuting if [name in whole.constants for name in node.reads] == [True, False]]
+def constant_first(whole: Cut, ops: Collection[str] = COMMUTING) -> list[Node]:
+    binary = (node for node in whole.nodes if node.op in ops)
+    return [node for node in binary if [name in whole.constants for name in node.reads] == [True, False]]
 
 
 def default_options(search: Search) -> None:

@@ -52,6 +52,8 @@ _ERRORS = {
     "skip norm weights": r"Skip\w*LayerNormalization node.*Message: (?:Last dimension of )?(?:gamma|beta) ",
     # OpenVINO connects both branches of an If with the same code.
     "branch connection": r"Non-existent connection in (?:then|else)-branch",
+    # IREE links one small C library, both for kernels and when it evaluates constants.
+    "unlinked function": r"^undefined symbol",
     # One function of TVM's PyTorch frontend converts all unary operators.
     "unary of integers": r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
 }

@@ -15,7 +15,7 @@ from graphrift.cases.eager.graph import Graph, Node, pack, unpack
 from graphrift.cases.eager.misfits import UNCHECKED, may_skip_axes, misfits
 from graphrift.emit import DIALECTS
 from graphrift.emit.program import Program
-from graphrift.fxtext.graph import Ref
+from graphrift.fxtext.graph import Argument, Ref, Symbol
 from graphrift.ir.types import Dialect, Invalid, require
 from graphrift.numerics.spread import FEWEST_WITH_JUMPS, PLENTY, WORK, Spread
 from graphrift.numerics.standard import STRICT, Standard
@@ -225,5 +225,12 @@ class EagerCase:
 def _settings(node: Node) -> str:
     """Its real numbers, which are the thresholds that hard values aim at, and its plain keywords."""
     numbers = [(f"arg{place}", value) for place, value in enumerate(node.args) if type(value) is float]
-    named = [(key, value) for key, value in node.kwargs.items() if isinstance(value, float | int | str)]
-    return ", ".join(f"{key}={value!r}" for key, value in (*numbers, *named))
+    named = [(key, value) for key, value in node.kwargs.items() if _is_plain(value)]
+    return ", ".join(f"{key}={x.path if isinstance(x, Symbol) else repr(x)}" for key, x in (*numbers, *named))
+
+
+def _is_plain(value: Argument) -> bool:
+    """A number, a word, a dtype or a layout, or a list of integers."""
+    if isinstance(value, list | tuple):
+        return all(type(each) is int for each in value)
+    return isinstance(value, float | int | str | Symbol)

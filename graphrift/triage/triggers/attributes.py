@@ -1,28 +1,21 @@
-"""Variants with another attribute or Python number, in the framework's own words where it has any."""
+"""Variants with another attribute, in the framework's own words where it has any."""
 
 import ast
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from graphrift.cases.eager.case import EagerCase
-from graphrift.cases.eager.graph import ITEM
-from graphrift.cases.eager.graph import Node as Call
-from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.ir.types import Array
 from graphrift.reduction.cut import Dataflow, Node
-from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place_of, varied
-from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
+from graphrift.triage.triggers.variant import Variant, varied
 
 MOST_ATTRIBUTES = 3
 OPEN_END = 2**31 - 1
 AXES = ("axis", "axes", "dim")
 _SETTING = r"\b(\w+)=([(\[][^)\]]*[)\]]|[^,]+)"
-_ORDINALS = ("first", "second", "third", "fourth", "fifth")
 
 
 def of_optional(case: Any, trusts_modes: bool, but: Collection[str]) -> Iterator[Variant]:
@@ -52,6 +45,14 @@ def of_numeric(case: Any) -> Iterator[Variant]:
             if other := varied(case, case.whole.changed(node, given={name: new})):
                 words, _ = _spelled(case, other, name, text)
                 yield Variant(f"attribute {name}", words, f"with {new} in its place", other)
+
+
+def of_fractions(case: Any) -> Iterator[Variant]:
+    """A scale that is no whole number leaves a size to be rounded."""
+    for node, name, text in _attributes(case):
+        if re.fullmatch(r"\d+\.\d*[1-9]", text) and not name.startswith("arg"):
+            other = varied(case, case.whole.changed(node, given={name: 2.0}))
+            yield Variant(f"attribute {name}", f"with {name}={text}", "with 2.0 in its place", other)
 
 
 def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
@@ -103,47 +104,6 @@ def of_lists(case: Dataflow) -> Iterator[Variant]:
         if given:
             right = f"with {np.ravel(*given.values()).tolist()} there"
             yield Variant("attribute list", words, right, varied(case, whole.changed(node, given=given)))
-
-
-def of_positional(case: EagerCase) -> Iterator[Variant]:
-    """The first call with another Python value in the place of each."""
-    call = case.graph.nodes[0]
-    for place, (ordinal, old) in enumerate(zip(_ORDINALS, call.args)):
-        for what, new in _replacements(old):
-            other = _with_call(case, replace(call, args=(*call.args[:place], new, *call.args[place + 1 :])))
-            yield Variant("number", f"with {what} as the {ordinal} argument", f"with {new!r} there", other)
-
-
-def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
-    """A compiler may fold a product or a sum with a Python 0."""
-    for node in filter(broadcasts, case.whole.nodes):
-        call = case.graph.nodes[node.place]
-        args = tuple(x + 2 if isinstance(x, int | float) and x == 0 else x for x in call.args[:2])
-        if args != call.args[:2]:
-            other = _with_call(case, replace(call, args=(*args, *call.args[2:])))
-            yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
-
-
-def _replacements(old: object) -> Iterator[tuple[str, int | float]]:
-    """Each with words for what it replaces."""
-    if old is None:  # Mostly the start or the end of a slice.
-        yield from (("None", 0), ("None", 1000))
-    if type(old) is int:
-        yield "an int", float(old)
-    if type(old) is int or type(old) is float:
-        yield repr(old), type(old)(2 if old == 1 else 1)
-
-
-def of_later_result(case: EagerCase) -> Iterator[Variant]:
-    """There a call has one result, a tuple, and a node of its own takes an item."""
-    last = case.graph.nodes[-1]
-    if last.op == ITEM and last.args[1] and tuple(case.graph.outputs) == (last.name,):
-        first = _with_call(case, replace(last, args=(last.args[0], 0)))
-        yield Variant("result", output_words(last.args[1] == 1), FIRST_OUTPUT, first, fragile=False)
-
-
-def _with_call(case: EagerCase, call: Call) -> Any:
-    return edited(case, FedGraph(case.graph.with_node(call), case.feeds))
 
 
 def _attributes(case: Any) -> Iterator[tuple[Node, str, str]]:

@@ -18,7 +18,7 @@ from graphrift.triage.causes import shares_inputs
 from graphrift.triage.conditions import STEERING
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
-from graphrift.triage.triggers import attributes, shapes, spelling, values, wiring
+from graphrift.triage.triggers import attributes, eager_calls, shapes, spelling, values, wiring
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant, data_of, first_operands, varied
 
@@ -26,10 +26,10 @@ from graphrift.triage.triggers.variant import Variant, data_of, first_operands, 
 def find_trigger(study: Study, case: Any) -> None:
     _leftovers(study, case)
     if isinstance(case, EagerCase):
-        study.each(attributes.of_later_result(case))
+        study.each(eager_calls.of_later_result(case))
         numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))
         study.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
-        study.first(attributes.of_zero_operands(case) if study.is_short else ())
+        study.first(eager_calls.of_zero_operands(case) if study.is_short else ())
     if study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
         if not study.first(values.of_quotients(case)):
             study.each(values.of_data(case, is_faint(study.verdict)))
@@ -49,7 +49,8 @@ def find_trigger(study: Study, case: Any) -> None:
         attributes.of_negative_axes(case),
         attributes.of_open_ends(case),
     )
-    if study.is_short and "symbolic" not in study.trigger:
+    # Fewer indices repeat less.
+    if study.is_short and not study.trigger.keys() & {"symbolic", "index twice"}:
         study.each(shapes.of_largest_size(case, lambda size: size // 2))
     if study.blame and len(case.operations()) == 1 and not study.trigger.keys() & {"empty", "symbolic"}:
         study.each(shapes.without_single_axes(case))
@@ -107,7 +108,9 @@ def _dtypes(study: Study, case: Dataflow) -> None:
         # If they fail when they are all alike too, the dtype still matters.
         if not study.first(values.of_mixed_dtypes(case)):
             study.trigger["dtype"] = words
-    elif "dtype" in study.trigger and not study.first(values.of_another_width(case, words)):
+    elif "dtype" in study.trigger and not study.first(
+        values.of_another_width(case, words), values.of_gradients(case) if error_of(study.verdict) else ()
+    ):
         # The reducer could try no other type for a body, a shape or a condition.
         only_steer = set(words.removeprefix("for ").split(" and ")).issubset(STEERING)
         study.forget("dtype", only_steer or any(node.inner for node in whole.nodes))
@@ -152,6 +155,10 @@ def _last_resort(study: Study, case: Any) -> None:
     is_plain = is_lone and study.verdict.symptom == "wrong-value" and not is_faint(study.verdict)
     if is_plain and study.vary("fraction", "for values with a fraction", whole_numbers, "for whole numbers"):
         return
+    if isinstance(case, EagerCase) and study.watched and not is_lone:
+        assumed = (eager_calls.of_softmax_axes, eager_calls.of_tensor_numbers, eager_calls.of_permutations)
+        if study.first(*(each(case) for each in assumed)):
+            return
     if (
         (study.watched or error_of(study.verdict))
         and not is_lone
@@ -167,13 +174,15 @@ def _last_resort(study: Study, case: Any) -> None:
         ((variant, verdict),) = unmatched
         study.learn(variant.key, variant.words, verdict, variant.right)
     elif is_lone:
-        numbers = attributes.of_positional(case) if isinstance(case, EagerCase) else ()
+        numbers = eager_calls.of_positional(case) if isinstance(case, EagerCase) else ()
         even = shapes.of_largest_size(case, lambda size: size + 1)
-        study.first(shapes.of_a_lone_node(case), numbers, even, attributes.of_numeric(case))
+        fractions, integers = attributes.of_fractions(case), attributes.of_numeric(case)
+        study.first(fractions, shapes.of_a_lone_node(case), numbers, even, integers)
     elif study.watched:
         scalars = shapes.of_long_constants(case, is_trusted)
         constants, biases = values.of_single_constants(case), shapes.of_biases(case)
-        study.first(values.of_scales(case), shapes.of_batches(case), scalars, constants, biases)
+        swapped = wiring.of_order(case, ("pow", "sub", "div"))
+        study.first(values.of_scales(case), shapes.of_batches(case), scalars, constants, biases, swapped)
     elif is_trusted:
         study.first(shapes.of_long_constants(case, is_trusted), shapes.of_biases(case))
 

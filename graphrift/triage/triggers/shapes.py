@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,12 @@ def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
         )
     if len(shapes) == 1 and rank > 1:
         ((name, own),) = shapes.items()
-        lower = {name: (*own[:-2], own[-2] * own[-1])}
-        yield Variant("rank", f"on a tensor of rank {rank}", f"for rank {rank - 1}", _resized(case, lower))
+        for new in range(rank - 1, 0, -1):
+            other = _resized(case, {name: (*own[: new - 1], prod(own[new - 1 :]))})
+            words = f"on a tensor of rank {new + 1}" + f" to {rank}" * (new + 1 < rank)
+            yield Variant("rank", words, f"for rank {new}", other)
+            if other is None:
+                break
     every = {arrays[0].shape for arrays in case.whole.leaves.values()}
     if len(every) == len(case.whole.leaves) == 2 and len(set(map(len, every))) == 1:
         alike = _resized(case, dict.fromkeys(case.whole.leaves, tuple(map(max, *every))))

@@ -1,7 +1,7 @@
 """Judges variants of a reduced case, and keeps the conditions that they bear out."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,9 @@ from graphrift.cases.case import Case
 from graphrift.oracles.compare import SAMPLES
 from graphrift.oracles.judge import ONLY_TYPES, judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
+from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.search import Pass, Search, Suspect
+from graphrift.routes.route import Stages
 from graphrift.runner.workers import Workers
 from graphrift.triage.conditions import OPTION
 from graphrift.triage.diagnosis import Diagnosis
@@ -18,7 +20,7 @@ from graphrift.triage.fading import fades
 from graphrift.triage.finding import Finding
 from graphrift.triage.reduce import same_failure
 from graphrift.triage.signature import error_of
-from graphrift.triage.triggers.variant import Variant
+from graphrift.triage.triggers.variant import Variant, varied
 
 FEW_NODES = 4
 """In a longer pattern, most changes only keep it from matching."""
@@ -47,11 +49,22 @@ class Study:
     @cached_property
     def watched(self) -> tuple[str, ...]:
         """The blamed passes, if the route can say whether they have changed a graph."""
-        route = self.trial.route
-        if not (self.blame and route.passes and route.catalogue):
+        route, case = self.trial.route, self.trial.case
+        if not self.blame:
             return ()
-        listed = run_stages(self.workers, self.trial, route.catalogue(self.trial.options)).fired or ()
-        return tuple(name for name in self.blame if name in listed)
+        if route.passes and route.catalogue:
+            listed = self._names(self.trial, route.catalogue)
+            return tuple(name for name in self.blame if name in listed)
+        if route.switches and not (route.passes or self.is_short) and isinstance(case, Dataflow):
+            # A switch that is not offered for the first node alone is offered only where its pass acts.
+            first = next(node for node in case.whole.nodes if not node.minor)
+            if alone := varied(case, replace(case.whole, outputs=first.results[:1])):
+                always = self._names(replace(self.trial, case=alone), route.switches)
+                return tuple(name for name in self.blame if always and name not in always)
+        return ()
+
+    def _names(self, trial: Trial, listing: Stages) -> Sequence[str]:
+        return run_stages(self.workers, trial, listing(trial.options)).fired or ()
 
     def judge(self, trial: Trial) -> Verdict:
         if time.monotonic() > self.deadline:
@@ -107,7 +120,9 @@ class Study:
         return is_right
 
     def _is_another_error(self, verdict: Verdict) -> bool:
-        """By its words alone. One slip may be met in two places."""
+        """By its words alone, since one slip may be met in two places. Or by what is wrong in the result."""
+        if verdict.mismatch and self.verdict.mismatch:
+            return verdict.symptom != self.verdict.symptom
         errors = (error_of(each).partition(" @ ")[0] for each in (verdict, self.verdict))
         return len(set(map(self.tracker.unmarked, errors)) - {""}) == 2
 
@@ -115,10 +130,9 @@ class Study:
         return same_failure(self.judge(replace(self.trial, case=case)), self.verdict)
 
     def still_matches(self, trial: Trial) -> bool:
-        if not (self.watched and trial.route.passes):
+        if not (self.watched and (listing := trial.route.passes or trial.route.switches)):
             return True
-        fired = run_stages(self.workers, trial, trial.route.passes(trial.options)).fired
-        return self.watched[-1] in (fired or ())  # Earlier ones only set the stage.
+        return self.watched[-1] in self._names(trial, listing)  # Earlier ones only set the stage.
 
     def each(self, *groups: Iterable[Variant]) -> None:
         for group in groups:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import prod
 
 import numpy as np
 
+from graphrift.cases.generated import GraphCase
 from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.numerics.traits import traits_of
 from graphrift.reduction.cut import Cut, Dataflow
@@ -39,6 +41,12 @@ def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
         scaled = varied(case, whole.mapped(lambda name, x: np.asarray(x / small[name]), small))
         words = f"for values as small as {min(small.values()):.1g}"
         yield Variant("small", words, "for values near 1", scaled)
+    elif all("elementwise" in traits_of(node.op) for node in whole.nodes):  # Then each element stands alone.
+        least = {name: float(np.abs(x[x != 0]).min(initial=1)) for name, x in floats.items()}
+        if small := {name: size for name, size in least.items() if size < SMALL_FLOAT}:
+            words = f"for values as small as {min(small.values()):.1g}"
+            raised = whole.mapped(_without_small, small)
+            yield Variant("small", words, "for values near 1", varied(case, raised))
     # Ordinary values overflow only the narrowest types, or else the bits of an exponent or a shift.
     integers = {name: int(x.max(initial=0)) for name, x in data.items() if x.dtype.kind in "iu"}
     integers = {name: n for name, n in integers.items() if data[name].itemsize == 1 or n >= WIDEST}
@@ -75,9 +83,8 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         words, right = "with a negative index or axis", "when no index or axis is negative"
         yield Variant("index", words, right, varied(case, *ways))
     if repeated := [name for name in indexed(whole) & indices.keys() if _repeats_a_row(indices[name])]:
-        # Backward, since a compiler may take 0, 1, 2 for a slice.
-        apart = whole.mapped(lambda _, x: np.indices(x.shape, x.dtype)[0][::-1].copy(), repeated)
-        yield Variant("index twice", "with a repeated index", "when no index repeats", varied(case, apart))
+        apart = varied(case, *(whole.mapped(change, repeated) for change in (_counting_down, _other_places)))
+        yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
 
 
 def zero_constants(case: Dataflow) -> Iterator[Variant]:
@@ -126,7 +133,7 @@ def of_scales(case: Dataflow) -> Iterator[Variant]:
             if node.op in ("mul", "div")
             and (product.results[0] in node.reads or node.results[0] in product.reads)
             for name in node.reads
-            if roots.get(name, name) in whole.constants
+            if roots.get(name, name) in whole.leaves
         }
         size = np.shape(case.recorded(product.reads[0])[0])[-1]
         for shares in (1, 2) if powers else ():
@@ -155,6 +162,12 @@ def of_another_width(case: Dataflow, words: str) -> Iterator[Variant]:
     if names := [name for name, x in data.items() if dtype_of(x) == "int64"]:
         other = varied(case, case.whole.mapped(partial(cast, "int32"), names))
         yield Variant("dtype", words, "in int32", other, fragile=False)
+
+
+def of_gradients(case: Dataflow) -> Iterator[Variant]:
+    """They are generated in float64 alone. For an error, which needs no reference."""
+    if isinstance(case, GraphCase) and any(node.op == "gradient" for node in case.graph.walk()):
+        yield Variant("dtype", "for float64", "in float32", case.narrowed(), fragile=False)
 
 
 def indices_of(whole: Cut) -> dict[str, Array]:
@@ -188,6 +201,19 @@ def _modulo(size: int, _: str, array: Array) -> Array:
     return np.asarray(array % size)
 
 
+def _counting_down(_: str, array: Array) -> Array:
+    """Backward, since a compiler may take 0, 1, 2 for a slice."""
+    return np.indices(array.shape, array.dtype)[0][::-1].copy()
+
+
+def _other_places(name: str, array: Array) -> Array:
+    """Rows of coordinates, each different, and no greater than those that are there."""
+    sizes = np.ravel(array.max(0)).clip(0).astype(object) + 1
+    if array.ndim != 2 or not len(array) <= prod(sizes) <= np.iinfo(np.intp).max:
+        return _counting_down(name, array)
+    return np.stack(np.unravel_index(np.arange(len(array))[::-1], tuple(sizes)), 1).astype(array.dtype)
+
+
 def _repeats_a_row(array: Array) -> bool:
     return bool(array.ndim and array.size) and len(np.unique(array, axis=0)) < len(array)
 
@@ -198,6 +224,10 @@ def _has_negatives(array: Array) -> bool:
 
 def _without_zeros(_: str, array: Array) -> Array:
     return np.where(array == 0, np.array(0.75 if is_float(array.dtype) else 1, array.dtype), array)
+
+
+def _without_small(_: str, array: Array) -> Array:
+    return np.where(np.abs(array) < 2 * SMALL_FLOAT, np.sign(array) * 0.75, array).astype(array.dtype)
 
 
 def _positive(_: str, array: Array) -> Array:

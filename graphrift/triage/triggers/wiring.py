@@ -1,10 +1,10 @@
 """Variants that read their operands from elsewhere, or return another result."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from graphrift.reduction.cut import Dataflow
-from graphrift.reduction.nodes import constant_first, late_readers
+from graphrift.reduction.nodes import COMMUTING, constant_first, late_readers
 from graphrift.triage.conditions import SECOND_USE
 from graphrift.triage.triggers.values import indexed, indices_of, settings_of
 from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
@@ -13,8 +13,9 @@ FIRST_OUTPUT = "for its first output"
 _WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_norm", "prelu", "dequantize")
 
 
-def of_order(case: Dataflow) -> Iterator[Variant]:
-    for node in constant_first(case.whole):
+def of_order(case: Dataflow, ops: Collection[str] = COMMUTING) -> Iterator[Variant]:
+    """A pattern may match operands in either order, even where that changes the result."""
+    for node in constant_first(case.whole, ops):
         swapped = varied(case, case.whole.changed(node, operands=slice(None, None, -1)))
         yield Variant("order", "when a constant is the first operand", "with those two swapped", swapped)
 

@@ -1,0 +1,102 @@
+"""Variants of a torch or TensorFlow graph with another Python value in one call."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import ITEM
+from graphrift.cases.eager.graph import Node as Call
+from graphrift.cases.eager.kinds import TF_PREFIX
+from graphrift.cases.eager.rebuild import FedGraph
+from graphrift.ir.types import is_float
+from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place_of
+from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
+
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+
+
+def of_positional(case: EagerCase) -> Iterator[Variant]:
+    """The first call with another Python value in the place of each."""
+    call = case.graph.nodes[0]
+    for place, (ordinal, old) in enumerate(zip(_ORDINALS, call.args)):
+        for what, new in _replacements(old):
+            other = _with_call(case, replace(call, args=(*call.args[:place], new, *call.args[place + 1 :])))
+            yield Variant("number", f"with {what} as the {ordinal} argument", f"with {new!r} there", other)
+
+
+def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
+    """A compiler may fold a product or a sum with a Python 0."""
+    for node in filter(broadcasts, case.whole.nodes):
+        call = case.graph.nodes[node.place]
+        args = tuple(x + 2 if isinstance(x, int | float) and x == 0 else x for x in call.args[:2])
+        if args != call.args[:2]:
+            other = _with_call(case, replace(call, args=(*args, *call.args[2:])))
+            yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
+
+
+def _replacements(old: object) -> Iterator[tuple[str, int | float]]:
+    """Each with words for what it replaces."""
+    if old is None:  # Mostly the start or the end of a slice.
+        yield from (("None", 0), ("None", 1000))
+    if type(old) is int:
+        yield "an int", float(old)
+    if type(old) is int or type(old) is float:
+        yield repr(old), type(old)(2 if old == 1 else 1)
+
+
+def of_later_result(case: EagerCase) -> Iterator[Variant]:
+    """There a call has one result, a tuple, and a node of its own takes an item."""
+    last = case.graph.nodes[-1]
+    if last.op == ITEM and last.args[1] and tuple(case.graph.outputs) == (last.name,):
+        first = _with_call(case, replace(last, args=(last.args[0], 0)))
+        yield Variant("result", output_words(last.args[1] == 1), FIRST_OUTPUT, first, fragile=False)
+
+
+def of_tensor_numbers(case: EagerCase) -> Iterator[Variant]:
+    """A pattern may take for granted that a factor is a Python number."""
+    whole = case.whole
+    for node in filter(broadcasts, whole.nodes):
+        for name in node.reads[1:]:
+            if (arrays := whole.leaves.get(name)) and arrays[0].ndim == 0 and is_float(arrays[0].dtype):
+                call = case.graph.nodes[node.place].substituted({name: arrays[0].item()})
+                other = _with_call(case, call)
+                words = f"when a scalar operand{place_of(case, node)} is a tensor"
+                yield Variant("number", words, "with a Python number there", other, fragile=False)
+
+
+def of_softmax_axes(case: EagerCase) -> Iterator[Variant]:
+    """Or that a softmax, as in attention, is over the last axis."""
+    for node in (node for node in case.whole.nodes if node.op.endswith("softmax")):
+        call, last = case.graph.nodes[node.place], np.ndim(case.recorded(node.results[0])[0]) - 1
+        if call.op.startswith(TF_PREFIX):
+            continue
+        axis = call.args[1] if len(call.args) > 1 else call.kwargs.get("dim")
+        if axis not in (-1, last):
+            kwargs = {key: value for key, value in call.kwargs.items() if key != "dim"}
+            other = _with_call(case, replace(call, args=(call.args[0], -1, *call.args[2:]), kwargs=kwargs))
+            words = "when the softmax is over another axis than the last"
+            yield Variant("inner axis", words, "over the last axis", other)
+
+
+def of_permutations(case: EagerCase) -> Iterator[Variant]:
+    """Or that a factor is merely transposed. The variant is given a tensor for which that is so."""
+    whole = case.whole
+    for node in whole.nodes:
+        call = case.graph.nodes[node.place]
+        if not (call.op.endswith(".permute") and node.reads[0] in whole.feeds[0]):
+            continue
+        name, axes = node.reads[0], np.ravel(np.array((*call.args[1:], *call.kwargs.values()))).tolist()
+        if len(axes) > 2 and axes[:-2] != list(range(len(axes) - 2)):
+            swap = [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
+            feeds = [{**feed, name: feed[name].transpose(axes).transpose(swap).copy()} for feed in case.feeds]
+            graph = case.graph.with_node(replace(call, args=(call.args[0], swap), kwargs={}))
+            words, right = f"with the permutation {axes}", "when only the last two axes are swapped"
+            other = edited(case, FedGraph(graph, feeds))
+            yield Variant("attribute list", words, right, other, fragile=False, equal=True)
+
+
+def _with_call(case: EagerCase, call: Call) -> Any:
+    return edited(case, FedGraph(case.graph.with_node(call), case.feeds))
