@@ -11,6 +11,7 @@ import numpy as np
 from graphrift.ir.types import INDICES, NUMPY, Array, dtype_of, is_float
 from graphrift.reduction.cut import SHAPE_ELEMENTS, Cut, attempt
 from graphrift.reduction.hard_values import is_hard
+from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import Search
 
 MANY_ELEMENTS = 1 << 16
@@ -48,11 +49,11 @@ def usual_dtypes(search: Search) -> None:
     """A bug that does not depend on the dtype is shown in float32, or else in the usual one of its sort."""
     whole = search.case.whole
     dtypes = {name: dtype_of(arrays[0]) for name, arrays in whole.leaves.items()}
-    first_operands = {name for node in whole.nodes for name in node.reads[:1]}
+    parts = (dtypes, dtypes.keys() - whole.constants, first_operands(whole), data_of(whole))
     for old in sorted(set(dtypes.values()) - {"float32"}):
         names = frozenset(name for name in dtypes if dtypes[name] == old)
         # Shapes and indices often share their dtype with the data, and must keep it.
-        groups = dict.fromkeys(filter(None, [names, names - set(whole.constants), names & first_operands]))
+        groups = dict.fromkeys(filter(None, map(names.intersection, parts)))
         narrower = {"uint8": ["int8"], "bfloat16": ["float16"]}.get(old, [])
         for new in ["float32", *["int64"] * ("int" in old and old != "int64"), *narrower]:
             cuts = (whole.mapped(partial(cast, new), group) for group in groups)

@@ -38,7 +38,24 @@ _OPERATORS: dict[tuple[str, ...], dict[str, str]] = {
     ("tf2onnx", "through float32"): {"argsort": "sort"},  # Both are a TopKV2.
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("tf2onnx", "where"): {"value=inf": "value=nan"},  # It multiplies the other branch by 0.
+    ("xla", "wrong-shape", "ones_like"): {"compress": "argwhere", "bool": "int64"},  # A mask calls tf.where.
     ("openvino", "compress"): {"compress": "gather", "bool": ""},  # The frontend makes a Gather of it.
+}
+
+# Failures with one cause, whatever their dtype and their other operators. Each has all of a system, a symptom
+# or an error's words, operators and needs, and no pass but the one that is named. A name never changes.
+_CAUSES: dict[tuple[str, ...], str] = {
+    **{  # In Inductor's C++ a signed overflow is undefined, so the compiler moves the step across the sign.
+        ("pytorch", "wrong-value", f"lowerings/aten.{order}", step, "value=int-limit"): "overflow compared"
+        for order in ("lt", "le", "gt", "ge")
+        for step in ("add", "sub", "mul")
+    },
+    # The operand is computed twice in one fusion, and is rounded otherwise than its maximum.
+    ("xla", "wrong-value", "fusion", "softmax", "value=large"): "softmax of a fused operand",
+    # Without a kernel for its opset or its dtype, it runs as the function that the standard defines.
+    ("onnxruntime", "wrong-value", "reduce_log_sum_exp", "value=large"): "expanded ReduceLogSumExp",
+    # Dynamo and export both trace it with its reference in Python, which takes no uint8 for a condition.
+    ("pytorch", "expected predicate to be T, got T", "where"): "condition of where",
 }
 
 # Normalized errors that are the same slip after any pass and for any operator. Users' known files hold keys
@@ -70,6 +87,12 @@ def shared_skeleton(
         if {system, symptom, *blame, *ops, *needs}.issuperset(marks):
             ops, needs = (sorted({others.get(name, name) for name in each} - {""}) for each in (ops, needs))
     return _shared_ops(ops, blame, needs), tuple(needs)
+
+
+def shared_cause(blame: Sequence[str], *others: str) -> str:
+    """For a failure with these marks. Empty if none is known."""
+    found = {*blame, *others}
+    return next((name for marks, name in _CAUSES.items() if found >= set(marks) >= set(blame)), "")
 
 
 def _shared_ops(ops: Sequence[str], blame: Sequence[str], needs: Sequence[str]) -> tuple[str, ...]:

@@ -36,9 +36,9 @@ def causes_of(signature: Signature, trial: Trial, mismatch: Mismatch | None) -> 
 @np.errstate(all="ignore")
 def narrower_float(mismatch: Mismatch | None) -> str:
     """The type that holds every wrong element and none of the right ones, which it rounds to those."""
-    if mismatch is None or mismatch.expected is None or mismatch.actual is None or mismatch.wrong is None:
+    if not (wrong := _wrong_elements(mismatch)):
         return ""
-    expected, actual = (np.asarray(each)[mismatch.wrong] for each in (mismatch.expected, mismatch.actual))
+    expected, actual = wrong
     for narrow in _NARROWER.get(expected.dtype.name, ()):
         rounded, got = expected.astype(narrow), actual.astype(narrow)
         holds = (got.astype(actual.dtype) == actual) & (rounded.astype(expected.dtype) != expected)
@@ -88,8 +88,14 @@ def saturating(signature: Signature, mismatch: Mismatch | None) -> tuple[Signatu
 
 
 def _wrong_values(signature: Signature, mismatch: Mismatch | None) -> tuple[Array, Array] | None:
-    """Of a lone operator: the expected elements where it is wrong, and the actual ones."""
-    if len(signature.ops) > 1 or not mismatch or mismatch.wrong is None or mismatch.symptom != "wrong-value":
+    """Of a lone operator."""
+    is_plain = len(signature.ops) <= 1 and mismatch and mismatch.symptom == "wrong-value"
+    return _wrong_elements(mismatch) if is_plain else None
+
+
+def _wrong_elements(mismatch: Mismatch | None) -> tuple[Array, Array] | None:
+    """The expected elements where it is wrong, and the actual ones."""
+    if mismatch is None or mismatch.expected is None or mismatch.actual is None or mismatch.wrong is None:
         return None
     return np.asarray(mismatch.expected)[mismatch.wrong], np.asarray(mismatch.actual)[mismatch.wrong]
 

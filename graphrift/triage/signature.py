@@ -10,7 +10,7 @@ from functools import cached_property
 from graphrift.cases.case import Case
 from graphrift.ir.types import NUMPY
 from graphrift.oracles.verdict import Trial, Verdict
-from graphrift.routes.shared_code import shared_error, shared_names, shared_skeleton
+from graphrift.routes.shared_code import shared_cause, shared_error, shared_names, shared_skeleton
 from graphrift.triage.needs import needs_of_error, needs_of_trial
 from graphrift.triage.normalize import normalize
 from graphrift.triage.privacy import scrub
@@ -73,6 +73,10 @@ class Signature:
         }
         if cause := shared_error(self.error):
             keys.add(_digest(self.system, "/after any pass/", cause, *self.needs))
+        words = self.error.partition(" @ ")[0]
+        if cause := shared_cause(blame, self.system, self.symptom, words, *self.ops, *needs):
+            rest = (need for need in needs if need not in NUMPY and not need.startswith("several "))
+            keys.add(_digest(self.system, "/among any operators/", cause, *rest))
         return frozenset(keys.union(self.aliases))
 
     def _in_any_dtype(self) -> list[str]:

@@ -240,3 +240,11 @@ def test_the_second_reader_beside_a_long_pattern_becomes_the_same_one():
         lambda one: ops(one)[:4] == ops(case)[:4] and len(one.output_names()) == 2 and len(ops(one)) == 5,
     )
     assert ops(least)[4:] == ["relu"]
+
+
+def test_updates_get_the_usual_dtype_and_their_indices_keep_theirs():
+    g = builder()
+    index, updates = g.constant([[0]], "int64"), g.constant([[5]], "int64")
+    case = g.finish(g.apply("scatter_nd", g.input("int64", (1, 1)), index, updates))
+    least = reduced(case, lambda one: ops(one) == ["scatter_nd"] and len(one.whole.constants) == 2)
+    assert least.expected()[0][0].dtype == "float32"

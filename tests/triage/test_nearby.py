@@ -43,10 +43,10 @@ def studied(workers, name, **options):
     return Finding.of(diagnosis, trial.route.name, {})
 
 
-def planted_title(workers, planted, model, fault):
+def planted_title(workers, planted, model, fault, x=(1,)):
     stages = (*ort.BASELINE.stages, Stage("compile", "planted-none", f"results[0][0] += 100 * ({fault})"))
     route = replace(planted["planted-none"], stages=lambda _: stages)
-    trial = Trial(route, OnnxCase(model, [{"x": np.float32([1])}]))
+    trial = Trial(route, OnnxCase(model, [{"x": np.float32(x)}]))
     diagnosis = Diagnosis(trial, judge(workers, trial), Blame((), ""), True, 1, 1, 0)
     return Finding.of(with_nearby(workers, planted, diagnosis, 600), route.name, {}).title
 
@@ -106,6 +106,11 @@ def test_a_sign_that_matters_is_found(workers):
         ("iree-3775eb2b", "with an index out of range and mode='clip'"),
         ("pytorch-29212aff", "when the quotient is nearly whole"),
         ("tvm-4a982f38", "Dequantize fails for uint4"),  # A written zero point meets the same slip elsewhere.
+        ("pytorch-c23cb276", "after pass_pattern_1 with dtype=torch.int32"),
+        ("pytorch-e0747823", "when the softmax is over another axis than the last"),
+        ("pytorch-3eb831a3", "when a scalar operand of Tensor.div is a tensor"),
+        ("pytorch-6f2e3f27", "with the permutation [0, 2, 3, 1]"),
+        ("iree-ee0f928d", "fails for float64 on llvm-cpu but not vmvx"),
         # Without the trigger these meet another bug.
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
         ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),
@@ -268,3 +273,31 @@ def test_repeated_indices_are_tried_apart(indices, apart):
     case = hard(lambda g, x: g.gather(x, g.constant(indices, "int64")), [3.0, 4.0])
     others = [variant.case for variant in of_indices(case) if variant.key == "index twice"]
     assert [x.tolist() for other in others for x in other.whole.constants.values()] == apart
+
+
+def test_repeated_coordinates_are_tried_apart_within_the_shape():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (int64[2,2] x) => (int64[2,2] y)'
+        " <int64[3,2] i = {1, 1, 0, 1, 1, 1}, int64[3] u = {-7, 8, 9}>"
+        ' { y = ScatterND<reduction = "add">(x, i, u) }'
+    )
+    (variant,) = of_indices(OnnxCase(model, [{"x": np.int64([[1, 2], [3, 4]])}]))  # -7 is no index.
+    assert variant.case.whole.constants["i"].tolist() == [[1, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "fault", "ending"),
+    [
+        ("Neg(x)", np.ones((2, 1, 1, 1)), "results[0][0].ndim > 1", "on a tensor of rank 2 to 4"),
+        ("Neg(x)", np.ones((2, 1)), "results[0][0].ndim > 1", "on a tensor of rank 2"),
+        ("Neg(x)", np.array([0.002, 3]), "abs(results[0][0]).min() < 0.01", "for values as small as 0.002"),
+        ("Elu<alpha = 0.5>(x)", np.ones(1), "True", "Elu is wrong"),
+    ],
+)
+def test_what_a_lone_operator_needs_is_named(workers, planted, node, x, fault, ending):
+    shape = ",".join(map(str, x.shape))
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["" : 18]> m (float[{shape}] x) => (float[{shape}] y)'
+        f" {{ y = {node} }}"
+    )
+    assert planted_title(workers, planted, model, fault, x).endswith(ending)

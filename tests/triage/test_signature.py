@@ -52,6 +52,21 @@ def raised(blame, *ops):
 
 MATMUL = wrong((), "matmul")
 RMS = wrong(("fuse",), "add", "div", "pow", "reduce_mean", "sqrt")
+
+
+def overflow(blame, *ops, dtype="int64"):
+    return replace(wrong((blame,), *ops).needing("bool", dtype, "value=int-limit"), system="pytorch")
+
+
+def large(system, blame, *ops):
+    return replace(wrong(blame, *ops).needing("value=large"), system=system)
+
+
+OVERFLOW = overflow("lowerings/aten.gt", "sub", "greater")
+EXPANDED = large("onnxruntime", (), "reduce_log_sum_exp")
+PREDICATE = Signature(
+    "pytorch", "compile", "crash", "expected predicate to be T, got T @ exc.py:f", (), ("where",)
+)
 UNLISTED = replace(raised(("fold",), "add"), error="_ in initializer but not in graph input")
 EXPORTED = Signature(
     "pytorch", "optimize", "wrong-dtype", "", ("aten.addr.default",), ("addr",), 0, ("float64",)
@@ -159,6 +174,23 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             ),
             True,
         ),
+        (OVERFLOW, overflow("lowerings/aten.lt", "mul", "less", "full_like", dtype="int32"), True),
+        (OVERFLOW, overflow("lowerings/aten.gt", "cast", "greater"), False),
+        (OVERFLOW, overflow("lowerings/aten.sub", "sub", "greater"), False),
+        (OVERFLOW, OVERFLOW.needing("freezing=True"), False),
+        (OVERFLOW, OVERFLOW.unlike([OVERFLOW]), False),
+        (large("xla", ("fusion",), "matmul", "softmax"), large("xla", ("fusion",), "div", "softmax"), True),
+        (large("xla", ("algsimp",), "mul", "softmax"), large("xla", ("algsimp",), "div", "softmax"), False),
+        (EXPANDED, replace(EXPANDED.needing("bfloat16", "several cast"), ops=("cast", *EXPANDED.ops)), True),
+        (EXPANDED, replace(EXPANDED, blame=("NoopElimination",)), False),
+        (PREDICATE, replace(PREDICATE, error=PREDICATE.error.replace("exc.py", "refs.py")), True),
+        (PREDICATE, replace(PREDICATE, error=PREDICATE.error.replace("exc", "refs"), ops=("mul_",)), False),
+        (
+            replace(wrong((), "compress", "ones_like").needing("bool"), system="xla", symptom="wrong-shape"),
+            replace(wrong((), "argwhere", "ones_like").needing("int64"), system="xla", symptom="wrong-shape"),
+            True,
+        ),
+        (*errors("undefined symbol", "undefined symbol: sin"), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),
         (UNLISTED, replace(UNLISTED, system="onnxsim"), False),
         (UNLISTED, UNLISTED.unlike([UNLISTED]), False),

@@ -12,6 +12,7 @@ from graphrift.ir.types import dtype_of
 from graphrift.reduction import nodes, tensors
 from graphrift.reduction.cut import Cut, Dataflow
 from graphrift.reduction.hard_values import masks
+from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import first_failing
 from graphrift.reduction.values import ordinary_values, whole_numbers
 from graphrift.triage.causes import shares_inputs
@@ -20,7 +21,7 @@ from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
 from graphrift.triage.triggers import attributes, eager_calls, shapes, spelling, values, wiring
 from graphrift.triage.triggers.study import Study
-from graphrift.triage.triggers.variant import Variant, data_of, first_operands, varied
+from graphrift.triage.triggers.variant import Variant, varied
 
 
 def find_trigger(study: Study, case: Any) -> None:

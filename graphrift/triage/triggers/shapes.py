@@ -9,9 +9,10 @@ import numpy as np
 
 from graphrift.ir.types import Array, is_float
 from graphrift.reduction.cut import Cut, Dataflow, Node
+from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import Search
 from graphrift.reduction.tensors import resized
-from graphrift.triage.triggers.variant import Variant, broadcasts, data_of, first_operands, place_of, varied
+from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
 
 Shape = tuple[int, ...]
 

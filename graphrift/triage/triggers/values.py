@@ -10,8 +10,9 @@ from graphrift.cases.generated import GraphCase
 from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.numerics.traits import traits_of
 from graphrift.reduction.cut import Cut, Dataflow
+from graphrift.reduction.operands import data_of
 from graphrift.reduction.tensors import cast
-from graphrift.triage.triggers.variant import Variant, broadcasts, data_of, place_of, varied
+from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
 
 SMALL_FLOAT = 0.05
 SMALL_INTEGER = 11

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.nodes import COMMUTING, constant_first, late_readers
+from graphrift.reduction.operands import data_of
 from graphrift.triage.conditions import SECOND_USE
 from graphrift.triage.triggers.values import indexed, indices_of, settings_of
-from graphrift.triage.triggers.variant import Variant, data_of, place_of, varied
+from graphrift.triage.triggers.variant import Variant, place_of, varied
 
 FIRST_OUTPUT = "for its first output"
 _WEIGHTED = ("conv", "conv_transpose", "gemm", "matmul", "batch_norm", "layer_norm", "prelu", "dequantize")
