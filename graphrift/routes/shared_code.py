@@ -34,7 +34,8 @@ _OPERATORS: dict[tuple[str, ...], dict[str, str]] = {
     },
     # It moves the pads into either pool alike, however wide they are.
     ("fuse_pad_into_pool", "invalid-output"): {"max_pool": "avg_pool"},
-    ("tf2onnx", "mod"): {"value=tiny": "value=large"},  # In x - floor(x / y) * y, the quotient is huge.
+    # In x - floor(x / y) * y, the quotient or the divisor is huge.
+    ("tf2onnx", "mod"): {"value=tiny": "value=large", "value=inf": "value=large"},
     ("tf2onnx", "through float32"): {"argsort": "sort"},  # Both are a TopKV2.
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("tf2onnx", "where"): {"value=inf": "value=nan"},  # It multiplies the other branch by 0.
@@ -71,6 +72,8 @@ _ERRORS = {
     "branch connection": r"Non-existent connection in (?:then|else)-branch",
     # IREE links one small C library, both for kernels and when it evaluates constants.
     "unlinked function": r"^undefined symbol",
+    # One macro writes TVM's sum, difference and product, and takes whatever is no integer for a float.
+    "arithmetic of bools": r"kDLFloat\)\) is false: @ codegen_llvm\.cc:.*::Create(?:Add|Sub|Mul)\(",
     # One function of TVM's PyTorch frontend converts all unary operators.
     "unary of integers": r"\[in _unary_op\] relax\.\w+ requires the input tensor to have T dtype",
 }

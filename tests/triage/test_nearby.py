@@ -11,6 +11,8 @@ import pytest
 
 from graphrift.cases.eager.case import EagerCase
 from graphrift.cases.onnx_model import OnnxCase
+from graphrift.generators.builder import Builder, Target
+from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
@@ -24,7 +26,7 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
-from graphrift.triage.triggers.attributes import of_open_ends
+from graphrift.triage.triggers.attributes import of_lists, of_open_ends
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.values import of_indices, of_scales
 from tests.oracles.hard import hard
@@ -301,3 +303,18 @@ def test_what_a_lone_operator_needs_is_named(workers, planted, node, x, fault, e
         f" {{ y = {node} }}"
     )
     assert planted_title(workers, planted, model, fault, x).endswith(ending)
+
+
+def test_a_slice_with_attributes_for_its_bounds_is_studied(workers, planted):
+    model = onnx.parser.parse_model(
+        '<ir_version: 4, opset_import: ["" : 9]> m (float[1] x) => (float[1] y)'
+        " { y = Slice<starts = [0], ends = [1]>(x) }"
+    )
+    title = planted_title(workers, planted, model, "model.opset_import[0].version < 10")
+    assert title.endswith("in a model of opset 9")
+
+
+def test_negative_pads_are_named_in_any_dialect():
+    g = Builder(SeededChoices(0), Target("torch"), symbolic=False, style={})
+    (variant,) = of_lists(g.finish(g.apply("pad", g.input("float32", (3,)), pads=[0, -1])))
+    assert variant.words == "with negative pads" and variant.case.graph.nodes[0].attrs["pads"] == (0, 1)

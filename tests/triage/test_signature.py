@@ -62,6 +62,7 @@ def large(system, blame, *ops):
     return replace(wrong(blame, *ops).needing("value=large"), system=system)
 
 
+LLVM = "kDLFloat)) is false: @ codegen_llvm.cc:T::Create{}("
 OVERFLOW = overflow("lowerings/aten.gt", "sub", "greater")
 EXPANDED = large("onnxruntime", (), "reduce_log_sum_exp")
 PREDICATE = Signature(
@@ -164,7 +165,7 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             for symptom in ("invalid-output", "wrong-value")
         ),
         (
-            *(replace(wrong((), "mod").needing(f"value={v}"), system="tf2onnx") for v in ("tiny", "large")),
+            *(replace(wrong((), "mod").needing(f"value={v}"), system="tf2onnx") for v in ("tiny", "inf")),
             True,
         ),
         (
@@ -189,6 +190,11 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             replace(wrong((), "compress", "ones_like").needing("bool"), system="xla", symptom="wrong-shape"),
             replace(wrong((), "argwhere", "ones_like").needing("int64"), system="xla", symptom="wrong-shape"),
             True,
+        ),
+        (*errors(*(LLVM.format(op) for op in ("Add", "Mul"))), True),
+        (
+            *errors(*(LLVM.format(op) for op in ("Add", "Cast"))),
+            False,
         ),
         (*errors("undefined symbol", "undefined symbol: sin"), True),
         (UNLISTED, replace(UNLISTED, blame=("lift",)), True),

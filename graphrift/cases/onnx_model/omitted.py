@@ -17,7 +17,7 @@ _IMPLIED: Mapping[tuple[str, str], Callable[[Sequence[Array], Sequence[Array]], 
     ("Transpose", "perm"): lambda x, y: list(reversed(range(x[0].ndim))),
     ("Reduce", "axes"): lambda x, y: list(range(x[0].ndim)),
     ("Squeeze", "axes"): lambda x, y: [axis for axis, size in enumerate(x[0].shape) if size == 1],
-    ("Slice", "axes"): lambda x, y: list(range(x[1].size)),
+    ("Slice", "axes"): lambda x, y: list(range(x[1].size)) if x[1:] else None,  # Once it had no operands.
     ("Slice", "steps"): lambda x, y: [1] * x[1].size,
     ("Compress", "axis"): lambda x, y: 0 if x[0].ndim == 1 else None,
     ("Unique", "axis"): lambda x, y: 0 if x[0].ndim == 1 else None,
@@ -48,5 +48,6 @@ def omissions(case: OnnxCase, node: Node) -> Iterator[tuple[str, Any]]:
             operands, results = (
                 [case.recorded(one)[0] for one in each if one] for each in (proto.input, proto.output)
             )
-            if np.size(value := rule(operands, results)) and value is not None:
+            are_tensors = all(isinstance(each, np.ndarray) for each in (*operands, *results))
+            if are_tensors and np.size(value := rule(operands, results)) and value is not None:
                 yield name, value

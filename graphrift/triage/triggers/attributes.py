@@ -98,7 +98,7 @@ def of_lists(case: Dataflow) -> Iterator[Variant]:
         if node.op == "reshape" and not numbers.all():
             words, given = "with a 0 in a shape", {"shape": np.shape(case.recorded(node.results[0])[0])}
         elif node.op == "pad" and (numbers < 0).any():
-            words, given = "with negative pads", {"pads": np.abs(numbers)}
+            words, given = "with negative pads", {"pads": np.abs(numbers).tolist()}
         elif node.op.endswith("squeeze") and (np.diff(numbers) < 0).any():
             words, given = "with axes out of order", {"axes": sorted(numbers.tolist())}
         if given:
@@ -119,8 +119,9 @@ def _integers(text: str) -> Array:
 
 
 def _list_of(case: Dataflow, node: Node) -> Array:
-    """Its `axes`, or else the constant that is its second operand."""
-    stated = (_integers(text) for one, name, text in _attributes(case) if one is node and name == "axes")
+    """Its `axes` or `pads`, or else the constant that is its second operand."""
+    own = {name: text for one, name, text in _attributes(case) if one is node}
+    stated = (_integers(own[name]) for name in ("axes", "pads") if name in own)
     operands = (case.whole.constants.get(name, ()) for name in node.reads[1:2])
     return np.ravel(next(chain(stated, operands), ()))
 

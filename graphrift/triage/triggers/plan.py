@@ -60,6 +60,8 @@ def find_trigger(study: Study, case: Any) -> None:
     if is_model or not (isinstance(case, GraphCase) and study.first(spelling.of_spelling(case))):
         _attributes(study, case)
     model = _format(study, case) if is_model else None
+    if isinstance(case, GraphCase) and not is_model:
+        study.first(attributes.of_lists(case))
     if (
         study.knows_little and model and isinstance(case, GraphCase)
     ):  # ONNX allows more than our operators do.
@@ -138,7 +140,9 @@ def _format(study: Study, case: Any) -> Case | None:
 
     is_ours, model = isinstance(case, GraphCase), model_format.rewritten(case)
     study.trigger |= model_format.left_by_the_reducer(case) if is_ours else {}
-    if not (model and study.fails_alike(model)):
+    # A model has wider tolerances. A faint error, such as a wrong epsilon, may grow as the values shrink.
+    ways = (model, model and is_faint(study.verdict) and varied(model, values.shrunk(model.whole)))
+    if not (model := next((each for each in ways if each and study.fails_alike(each)), None)):
         return None
     study.first(() if is_ours else model_format.of_versions(model))
     study.each(

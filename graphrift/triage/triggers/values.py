@@ -171,6 +171,11 @@ def of_gradients(case: Dataflow) -> Iterator[Variant]:
         yield Variant("dtype", "for float64", "in float32", case.narrowed(), fragile=False)
 
 
+def shrunk(whole: Cut) -> Cut:
+    floats = [name for name, x in whole.feeds[0].items() if is_float(x.dtype)]
+    return whole.mapped(lambda _, x: np.asarray(x / 64, x.dtype), floats)
+
+
 def indices_of(whole: Cut) -> dict[str, Array]:
     data = data_of(whole)
     return {name: arrays[0] for name, arrays in whole.leaves.items() if name not in data}
