@@ -28,6 +28,7 @@ from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
 from graphrift.triage.triggers.attributes import of_lists, of_open_ends
 from graphrift.triage.triggers.shapes import of_biases
+from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_scales
 from tests.oracles.hard import hard
 
@@ -318,3 +319,11 @@ def test_negative_pads_are_named_in_any_dialect():
     g = Builder(SeededChoices(0), Target("torch"), symbolic=False, style={})
     (variant,) = of_lists(g.finish(g.apply("pad", g.input("float32", (3,)), pads=[0, -1])))
     assert variant.words == "with negative pads" and variant.case.graph.nodes[0].attrs["pads"] == (0, 1)
+
+
+def test_open_bounds_of_a_slice_are_tried_as_numbers():
+    g = Builder(SeededChoices(0), Target("torch"), symbolic=False, style={})
+    case = g.finish(g.neg(g.input("float32", (3,)))).respelled(
+        "y = torch.slice_scatter(x, v, 0, None, None, 2)"
+    )
+    assert next(of_spelling(case)).case.program().source.endswith("(x, v, 0, 0, 1000, 2)")

@@ -7,15 +7,19 @@ from collections.abc import Iterator
 from graphrift.cases.generated import GraphCase
 from graphrift.triage.triggers.variant import Variant
 
+# Of a slice: both, the start, or the end. With the wrong one, the eager program disagrees.
+_BOUNDS = (("None, None", "0, 1000"), ("None", "0"), ("None", "1000"))
+
 
 def of_spelling(case: GraphCase) -> Iterator[Variant]:
     source = case.program().source
     if outside := _with_constants_outside(source):
         words, right = "when its body makes a constant tensor", "when that is made outside"
         yield Variant("body", words, right, case.respelled(outside), fragile=False)
-    if (from_zero := re.sub(r", None, (?=\d)", ", 0, ", source)) != source:  # The start of a slice.
-        words, right = "when an argument is None", "with 0 in its place"
-        yield Variant("spelling", words, right, case.respelled(from_zero), fragile=False)
+    for bounds, numbers in _BOUNDS:
+        if (written := re.sub(rf", {bounds}, (?=\d)", f", {numbers}, ", source)) != source:
+            words, right = "when an argument is None", "with a number in its place"
+            yield Variant("spelling", words, right, case.respelled(written), fragile=False)
 
 
 def _with_constants_outside(source: str) -> str:
