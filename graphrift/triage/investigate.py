@@ -274,12 +274,16 @@ class Investigator:
         operations = trial.case.operations()
         read = {name for operation in operations for name in operation.inputs}
         inner = {operation.op for operation in operations if read.intersection(operation.outputs)}
+        # A kernel checks the values that it is given, such as its indices.
+        causes = (
+            (*WRONG_TYPES, "wrong-value") if verdict.stage == "run" and error_of(verdict) else WRONG_TYPES
+        )
         for op in sorted({operation.op for operation in operations} - inner) if inner else ():
             if case := next(trial.case.without([op]), None):
                 part = replace(trial, case=case)
                 its = self._experiment(part, verdict)
                 if its.outcome == verdict.outcome and (
-                    its.symptom in WRONG_TYPES or self._raise_alike((trial, verdict), (part, its))
+                    its.symptom in causes or self._raise_alike((trial, verdict), (part, its))
                 ):
                     return part, its
         return None

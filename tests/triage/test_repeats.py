@@ -427,3 +427,16 @@ def test_the_exporter_answers_for_the_shapes_that_it_declares(workers, error, sy
     verdict = judge(workers, trial)
     assert (verdict.system, verdict.symptom) == (system, symptom)
     assert blame(workers, trial, verdict, float("inf")).passes == blamed
+
+
+@pytest.mark.parametrize(("stage", "ops"), [("run", ("tanh",)), ("compile", ("sin", "tanh"))])
+def test_a_kernel_that_raises_on_a_wrong_value_is_not_the_bug(workers, planted, stage, ops):
+    fault = (
+        "ops = {node.op_type for node in model.graph.node}\n"
+        "if {'Tanh', 'Sin'} <= ops:\n"
+        "    raise RuntimeError('the index is out of range')\n"
+        "results[0][0] += 'Tanh' in ops"
+    )
+    stages = (*ort.BASELINE.stages, Stage(stage, "planted-no-cure", fault))
+    trial = Trial(replace(planted["planted-no-cure"], stages=lambda _: stages), graph("tanh", "sin"))
+    assert Investigator(workers, planted).investigate(trial, judge(workers, trial), ()).signature.ops == ops

@@ -31,7 +31,9 @@ def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
     """A compiler may fold a product or a sum with a Python 0."""
     for node in filter(broadcasts, case.whole.nodes):
         call = case.graph.nodes[node.place]
-        args = tuple(x + 2 if isinstance(x, int | float) and x == 0 else x for x in call.args[:2])
+        args = tuple(
+            type(x)(2) if (type(x) is int or type(x) is float) and x == 0 else x for x in call.args[:2]
+        )
         if args != call.args[:2]:
             other = _with_call(case, replace(call, args=(*args, *call.args[2:])))
             yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
