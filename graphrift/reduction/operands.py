@@ -19,11 +19,18 @@ def data_of(whole: Cut) -> dict[str, Array]:
     sure = {name for node in whole.nodes for name in _surely_data(node)} & leaves.keys()
     data_types = {leaves[name].dtype for name in sure}
     indices = {name for node in whole.nodes for name in _index_of(node)} - sure
+    # Axes and shapes have one dimension at most.
+    computed_with = {name for node in whole.nodes if _computes(node) for name in node.reads}
     return {
         name: x
         for name, x in leaves.items()
-        if dtype_of(x) not in INDICES or (x.dtype in data_types and name not in indices)
+        if dtype_of(x) not in INDICES
+        or (name not in indices and (x.dtype in data_types or (x.ndim > 1 and name in computed_with)))
     }
+
+
+def _computes(node: Node) -> bool:
+    return traits_of(node.op).isdisjoint(("moves", "indexes", "sized"))
 
 
 def _index_of(node: Node) -> Sequence[str]:

@@ -16,6 +16,7 @@ from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.eager import ask
 from graphrift.oracles.judge import judge
 from graphrift.oracles.verdict import Trial
+from graphrift.reduction.operands import data_of
 from graphrift.reports.derived import diagnosis_of
 from graphrift.reports.issue import issue_draft
 from graphrift.routes import BUILT_IN, ort
@@ -29,7 +30,7 @@ from graphrift.triage.store import read_finding
 from graphrift.triage.triggers.attributes import of_lists, of_open_ends
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
-from graphrift.triage.triggers.values import of_indices, of_scales
+from graphrift.triage.triggers.values import of_equal_constants, of_indices, of_scales
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -327,3 +328,18 @@ def test_open_bounds_of_a_slice_are_tried_as_numbers():
         "y = torch.slice_scatter(x, v, 0, None, None, 2)"
     )
     assert next(of_spelling(case)).case.program().source.endswith("(x, v, 0, 0, 1000, 2)")
+
+
+@pytest.mark.parametrize(("second", "tried"), [(3, [[3, 4]]), (5, [])])
+def test_equal_constants_are_tried_apart(second, tried):
+    case = hard(lambda g, x: g.mul(g.add(x, g.constant(3, "float32")), g.constant(second, "float32")), [1.0])
+    others = [variant.case.whole.constants.values() for variant in of_equal_constants(case)]
+    assert [[x.item() for x in constants] for constants in others] == tried
+
+
+def test_a_matrix_of_integers_is_data_unless_it_indexes():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[1,1] x) => (float[1,1] y)'
+        " <int64[1,1] n = {2}, int64[1,1] i = {0}> { p = Pow(x, n) y = GatherElements(p, i) }"
+    )
+    assert set(data_of(OnnxCase(model, [{"x": np.float32([[3]])}]).whole)) == {"x", "n"}

@@ -1,6 +1,7 @@
 """Which variants of a reduced case are tried, and in which order."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from graphrift.cases.case import Case
@@ -185,7 +186,8 @@ def _last_resort(study: Study, case: Any) -> None:
         study.first(fractions, shapes.of_a_lone_node(case), numbers, even, integers)
     elif study.watched:
         scalars = shapes.of_long_constants(case, is_trusted)
-        constants, biases = values.of_single_constants(case), shapes.of_biases(case)
+        constants = chain(values.of_equal_constants(case), values.of_single_constants(case))
+        biases = shapes.of_biases(case)
         swapped = wiring.of_order(case, ("pow", "sub", "div"))
         study.first(values.of_scales(case), shapes.of_batches(case), scalars, constants, biases, swapped)
     elif is_trusted:

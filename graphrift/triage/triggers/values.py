@@ -95,6 +95,15 @@ def zero_constants(case: Dataflow) -> Iterator[Variant]:
         yield Variant("zero", "for a constant of zero", "for another", other)
 
 
+def of_equal_constants(case: Dataflow) -> Iterator[Variant]:
+    """An optimizer makes one of them, and then of the nodes that read them."""
+    floats = {name: x for name, x in _data_constants(case.whole).items() if is_float(x.dtype) and x.size}
+    firsts = {(x.dtype, x.shape, x.tobytes()): name for name, x in reversed(floats.items())}
+    if later := [name for name in floats if name not in firsts.values()]:
+        apart = case.whole.mapped(lambda name, x: np.asarray(x + 1 + later.index(name), x.dtype), later)
+        yield Variant("number", "when two constants are equal", "when they differ", varied(case, apart))
+
+
 def of_single_constants(case: Dataflow) -> Iterator[Variant]:
     """A rewrite may be right for only some of the numbers that it takes, such as a slope below 1."""
     constants = _data_constants(case.whole)
