@@ -10,7 +10,9 @@ import onnx
 import pytest
 
 from graphrift.cases.eager.case import EagerCase
+from graphrift.cases.eager.graph import Graph, Node
 from graphrift.cases.onnx_model import OnnxCase
+from graphrift.fxtext import Ref
 from graphrift.generators.builder import Builder, Target
 from graphrift.ops.choices import SeededChoices
 from graphrift.oracles.eager import ask
@@ -28,9 +30,12 @@ from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
 from graphrift.triage.triggers.attributes import of_lists, of_open_ends
+from graphrift.triage.triggers.constants import of_equals, of_factors, of_scales
+from graphrift.triage.triggers.eager_calls import of_tensor_numbers
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
-from graphrift.triage.triggers.values import of_equal_constants, of_indices, of_scales
+from graphrift.triage.triggers.values import of_indices
+from graphrift.triage.triggers.wiring import of_unread_results
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -115,7 +120,9 @@ def test_a_sign_that_matters_is_found(workers):
         ("pytorch-3eb831a3", "when a scalar operand of Tensor.div is a tensor"),
         ("pytorch-6f2e3f27", "with the permutation [0, 2, 3, 1]"),
         ("iree-ee0f928d", "fails for float64 on llvm-cpu but not vmvx"),
+        ("openvino-18ac664c", "for values with a fraction in the CPU plugin"),
         # Without the trigger these meet another bug.
+        ("onnxruntime-transformers-85ce88ca", "in FusionAttention when a bias is an input"),
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
         ("onnxruntime-transformers-96b8e792", "Embeddings when an input is broadcast along the batch"),
         # Written axes cure it too, but only because the pass then does not match.
@@ -333,7 +340,7 @@ def test_open_bounds_of_a_slice_are_tried_as_numbers():
 @pytest.mark.parametrize(("second", "tried"), [(3, [[3, 4]]), (5, [])])
 def test_equal_constants_are_tried_apart(second, tried):
     case = hard(lambda g, x: g.mul(g.add(x, g.constant(3, "float32")), g.constant(second, "float32")), [1.0])
-    others = [variant.case.whole.constants.values() for variant in of_equal_constants(case)]
+    others = [variant.case.whole.constants.values() for variant in of_equals(case)]
     assert [[x.item() for x in constants] for constants in others] == tried
 
 
@@ -343,3 +350,22 @@ def test_a_matrix_of_integers_is_data_unless_it_indexes():
         " <int64[1,1] n = {2}, int64[1,1] i = {0}> { p = Pow(x, n) y = GatherElements(p, i) }"
     )
     assert set(data_of(OnnxCase(model, [{"x": np.float32([[3]])}]).whole)) == {"x", "n"}
+
+
+def test_an_output_is_tried_with_a_reader():
+    (variant,) = of_unread_results(hard(lambda g, x: g.tanh(x), [1.0]))
+    assert [each.op for each in variant.case.operations()] == ["tanh", "neg"]
+
+
+def test_factors_that_differ_are_tried_as_ones():
+    case = hard(lambda g, x: g.mul(g.mul(x, g.constant(3, "float32")), g.constant(-2, "float32")), [1.0])
+    (variant,) = of_factors(case)
+    assert [x.item() for x in variant.case.whole.constants.values()] == [1, 1]
+
+
+def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):
+    graph = Graph("torch", {"x": [], "n": []}, [Node("y", "torch.narrow", (Ref("x"), 0, Ref("n"), 1))], ["y"])
+    feeds = [{"x": np.float32([1, 2]), "n": np.array(1)}]
+    case = EagerCase(graph, feeds, ask(workers, graph, feeds, "outputs"), partial(ask, workers))
+    (variant,) = of_tensor_numbers(case)
+    assert "torch.narrow(x, 0, 1, 1)" in variant.case.program().source

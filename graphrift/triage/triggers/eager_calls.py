@@ -11,7 +11,6 @@ from graphrift.cases.eager.graph import ITEM
 from graphrift.cases.eager.graph import Node as Call
 from graphrift.cases.eager.kinds import TF_PREFIX
 from graphrift.cases.eager.rebuild import FedGraph
-from graphrift.ir.types import is_float
 from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place_of
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
 
@@ -58,11 +57,11 @@ def of_later_result(case: EagerCase) -> Iterator[Variant]:
 
 
 def of_tensor_numbers(case: EagerCase) -> Iterator[Variant]:
-    """A pattern may take for granted that a factor is a Python number."""
+    """A pattern may take for granted that a factor or a bound is a Python number."""
     whole = case.whole
-    for node in filter(broadcasts, whole.nodes):
+    for node in whole.nodes:
         for name in node.reads[1:]:
-            if (arrays := whole.leaves.get(name)) and arrays[0].ndim == 0 and is_float(arrays[0].dtype):
+            if (arrays := whole.leaves.get(name)) and arrays[0].ndim == 0:
                 call = case.graph.nodes[node.place].substituted({name: arrays[0].item()})
                 other = _with_call(case, call)
                 words = f"when a scalar operand{place_of(case, node)} is a tensor"

@@ -1,7 +1,6 @@
 """Which variants of a reduced case are tried, and in which order."""
 
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from graphrift.cases.case import Case
@@ -15,12 +14,21 @@ from graphrift.reduction.cut import Cut, Dataflow
 from graphrift.reduction.hard_values import masks
 from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import first_failing
-from graphrift.reduction.values import ordinary_values, whole_numbers
+from graphrift.reduction.values import ordinary_values
 from graphrift.triage.causes import shares_inputs
 from graphrift.triage.conditions import STEERING
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
-from graphrift.triage.triggers import attributes, eager_calls, shapes, spelling, values, wiring
+from graphrift.triage.triggers import (
+    attributes,
+    constants,
+    eager_calls,
+    last_resort,
+    shapes,
+    spelling,
+    values,
+    wiring,
+)
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant, varied
 
@@ -36,7 +44,7 @@ def find_trigger(study: Study, case: Any) -> None:
         if not study.first(values.of_quotients(case)):
             study.each(values.of_data(case, is_faint(study.verdict)))
     else:
-        study.each(values.zero_constants(case))
+        study.each(constants.of_zeros(case))
     study.first(shapes.of_ranks(case))
     study.first(wiring.of_order(case))
     study.each(
@@ -63,12 +71,13 @@ def find_trigger(study: Study, case: Any) -> None:
     model = _format(study, case) if is_model else None
     if isinstance(case, GraphCase) and not is_model:
         study.first(attributes.of_lists(case))
-    if (
-        study.knows_little and model and isinstance(case, GraphCase)
-    ):  # ONNX allows more than our operators do.
+    # ONNX allows more than our operators do.
+    if study.knows_little and model and isinstance(case, GraphCase):
         study.first(attributes.of_optional(model, not study.watched, ()))
     if study.knows_little:
-        _last_resort(study, model or case)
+        last_resort.guess(study, model or case)
+    if study.knows_little and study.watched and study.verdict.failure and isinstance(case, GraphCase):
+        study.first(wiring.of_unread_results(case))
 
 
 def _leftovers(study: Study, case: Dataflow) -> None:
@@ -150,48 +159,9 @@ def _format(study: Study, case: Any) -> Case | None:
         model_format.of_omissions(model, study.is_short and study.knows_little),
         () if "empty" in study.trigger else model_format.of_empty_lists(model),
     )
-    study.each(values.of_idle_loops(model))
+    study.each(constants.of_idle_loops(model))
     study.first(attributes.of_lists(model) if "empty" not in study.trigger else ())
     return model
-
-
-def _last_resort(study: Study, case: Any) -> None:
-    """Nothing has been learned yet. The first of these that cures it is all that the title says."""
-    is_lone, unmatched = len(case.operations()) == 1, study.unmatched[: study.is_short]
-    is_plain = is_lone and study.verdict.symptom == "wrong-value" and not is_faint(study.verdict)
-    if is_plain and study.vary("fraction", "for values with a fraction", whole_numbers, "for whole numbers"):
-        return
-    if isinstance(case, EagerCase) and study.watched and not is_lone:
-        assumed = (eager_calls.of_softmax_axes, eager_calls.of_tensor_numbers, eager_calls.of_permutations)
-        if study.first(*(each(case) for each in assumed)):
-            return
-    if (
-        (study.watched or error_of(study.verdict))
-        and not is_lone
-        and study.first(wiring.of_fed_weights(case))
-    ):
-        return
-    if study.watched and study.first(wiring.of_late_readers(case)):
-        return
-    if study.first(shapes.of_broadcasts(case)):
-        return
-    is_trusted = study.is_short and bool(error_of(study.verdict))
-    if unmatched:  # In a short pattern, what the pass needs in order to match is worth telling.
-        ((variant, verdict),) = unmatched
-        study.learn(variant.key, variant.words, verdict, variant.right)
-    elif is_lone:
-        numbers = eager_calls.of_positional(case) if isinstance(case, EagerCase) else ()
-        even = shapes.of_largest_size(case, lambda size: size + 1)
-        fractions, integers = attributes.of_fractions(case), attributes.of_numeric(case)
-        study.first(fractions, shapes.of_a_lone_node(case), numbers, even, integers)
-    elif study.watched:
-        scalars = shapes.of_long_constants(case, is_trusted)
-        constants = chain(values.of_equal_constants(case), values.of_single_constants(case))
-        biases = shapes.of_biases(case)
-        swapped = wiring.of_order(case, ("pow", "sub", "div"))
-        study.first(values.of_scales(case), shapes.of_batches(case), scalars, constants, biases, swapped)
-    elif is_trusted:
-        study.first(shapes.of_long_constants(case, is_trusted), shapes.of_biases(case))
 
 
 def _new_dtypes(whole: Cut, case: Case) -> str:

@@ -12,7 +12,7 @@ from graphrift.numerics.traits import traits_of
 from graphrift.reduction.cut import Cut, Dataflow
 from graphrift.reduction.operands import data_of
 from graphrift.reduction.tensors import cast
-from graphrift.triage.triggers.variant import Variant, broadcasts, place_of, varied
+from graphrift.triage.triggers.variant import Variant, broadcasts, varied
 
 SMALL_FLOAT = 0.05
 SMALL_INTEGER = 11
@@ -36,7 +36,7 @@ def of_data(case: Dataflow, is_faint: bool) -> Iterator[Variant]:
     # An unsigned 0 is the least of its type.
     numbers = {name: x for name, x in data.items() if name in floats or x.dtype.kind == "u"}
     if zeros := [name for name in numbers.keys() - settings_of(whole) if not numbers[name].all()]:
-        yield Variant("zero", "for zeros", "without zeros", varied(case, whole.mapped(_without_zeros, zeros)))
+        yield Variant("zero", "for zeros", "without zeros", varied(case, whole.mapped(without_zeros, zeros)))
     sizes = {name: float(np.abs(x).max(initial=0)) for name, x in floats.items()}
     if small := {name: size for name, size in sizes.items() if 0 < size < SMALL_FLOAT}:
         scaled = varied(case, whole.mapped(lambda name, x: np.asarray(x / small[name]), small))
@@ -88,72 +88,6 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
 
 
-def zero_constants(case: Dataflow) -> Iterator[Variant]:
-    floats = {name: x for name, x in _data_constants(case.whole).items() if is_float(x.dtype)}
-    if zeros := [name for name, x in floats.items() if x.size and not x.any()]:
-        other = varied(case, case.whole.mapped(_without_zeros, zeros))
-        yield Variant("zero", "for a constant of zero", "for another", other)
-
-
-def of_equal_constants(case: Dataflow) -> Iterator[Variant]:
-    """An optimizer makes one of them, and then of the nodes that read them."""
-    floats = {name: x for name, x in _data_constants(case.whole).items() if is_float(x.dtype) and x.size}
-    firsts = {(x.dtype, x.shape, x.tobytes()): name for name, x in reversed(floats.items())}
-    if later := [name for name in floats if name not in firsts.values()]:
-        apart = case.whole.mapped(lambda name, x: np.asarray(x + 1 + later.index(name), x.dtype), later)
-        yield Variant("number", "when two constants are equal", "when they differ", varied(case, apart))
-
-
-def of_single_constants(case: Dataflow) -> Iterator[Variant]:
-    """A rewrite may be right for only some of the numbers that it takes, such as a slope below 1."""
-    constants = _data_constants(case.whole)
-    for node in case.whole.nodes:
-        for name in (name for name in node.reads if name in constants and constants[name].size == 1):
-            old = constants[name].item()
-            if is_float(constants[name].dtype):
-                new = 2 if 0 < old < 1 else 0.5
-                other = varied(case, case.whole.mapped(partial(_filled, new), [name]))
-                words = f"with {old:g} as an operand{place_of(case, node)}"
-                yield Variant("number", words, f"with {new} in its place", other)
-
-
-def of_idle_loops(case: Dataflow) -> Iterator[Variant]:
-    """Each with a constant that lets it make a trip."""
-    constants = case.whole.constants
-    for node in case.whole.nodes:
-        limits = [name for name in node.reads[:2] if node.op == "loop" and name in constants]
-        if idle := [
-            name for name in limits if constants[name].dtype.kind in "bi" and not constants[name].any()
-        ]:
-            other = varied(case, case.whole.mapped(partial(_filled, 1), idle))
-            yield Variant(
-                "body idle", "when the loop makes no trip", "when it makes one", other, fragile=False
-            )
-
-
-def of_scales(case: Dataflow) -> Iterator[Variant]:
-    """A fusion of attention may take the usual scale for granted. That is applied to the scores, or to one
-    factor, or its root to both."""
-    whole = case.whole
-    roots = {node.results[0]: node.reads[0] for node in whole.nodes if node.op == "sqrt"}
-    for product in (node for node in whole.nodes if node.op == "matmul"):
-        powers = {
-            roots.get(name, name): (1 + (name in roots)) * (0.5 if node.op == "div" else -0.5)
-            for node in whole.nodes
-            if node.op in ("mul", "div")
-            and (product.results[0] in node.reads or node.results[0] in product.reads)
-            for name in node.reads
-            if roots.get(name, name) in whole.leaves
-        }
-        size = np.shape(case.recorded(product.reads[0])[0])[-1]
-        for shares in (1, 2) if powers else ():
-            usual = whole
-            for name, power in powers.items():
-                usual = usual.mapped(partial(_filled, size ** (power / shares)), [name])
-            words = "when the scale is not that of the head size"
-            yield Variant("number", words, "with the usual scale", varied(case, usual))
-
-
 def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
     """Then float32 for them all may cure it only because they are alike."""
     data = data_of(case.whole)
@@ -200,14 +134,6 @@ def settings_of(whole: Cut) -> set[str]:
     return {name for name, arrays in whole.leaves.items() if name in later and arrays[0].ndim == 0}
 
 
-def _data_constants(whole: Cut) -> dict[str, Array]:
-    return {name: x for name, x in data_of(whole).items() if name in whole.constants}
-
-
-def _filled(value: float, _: str, array: Array) -> Array:
-    return np.full_like(array, value)
-
-
 def _nudged(last_places: int, _: str, array: Array) -> Array:
     return np.asarray(array + last_places * np.spacing(array))
 
@@ -237,7 +163,7 @@ def _has_negatives(array: Array) -> bool:
     return array.dtype.kind in "if" and bool((array < 0).any())
 
 
-def _without_zeros(_: str, array: Array) -> Array:
+def without_zeros(_: str, array: Array) -> Array:
     return np.where(array == 0, np.array(0.75 if is_float(array.dtype) else 1, array.dtype), array)
 
 

@@ -1,8 +1,11 @@
 """Variants that read their operands from elsewhere, or return another result."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+from graphrift.cases.generated import GraphCase
+from graphrift.ir.types import Invalid, is_float
 from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.nodes import COMMUTING, constant_first, late_readers
 from graphrift.reduction.operands import data_of
@@ -43,8 +46,10 @@ def of_fed_weights(case: Dataflow) -> Iterator[Variant]:
     """A pass may take for granted that a weight is a constant."""
     whole = case.whole
     for node in whole.nodes if len(whole.feeds) == 1 and len(whole.feeds[0]) > 1 else ():
-        if node.op in _WEIGHTED and (fed := whole.feeds[0].keys() & set(node.reads[1:]) - {node.reads[0]}):
-            words = f"when a weight{place_of(case, node)} is an input"
+        fed = whole.feeds[0].keys() & set(node.reads[1:]) - set(node.reads[:1])
+        is_bias = node.op == "add" and all(whole.feeds[0][name].ndim == 1 for name in fed)
+        if fed and (is_bias or node.op in _WEIGHTED):
+            words = f"when {'a bias' if is_bias else f'a weight{place_of(case, node)}'} is an input"
             fixed = varied(case, whole.with_constants(whole.constants.keys() | fed))
             yield Variant("given", words, "when that is a constant", fixed)
 
@@ -63,6 +68,15 @@ def of_late_readers(case: Dataflow) -> Iterator[Variant]:
     for outputs, shared in late_readers(case.whole):
         other = varied(case, replace(case.whole, outputs=[name for name in outputs if name not in shared]))
         yield Variant("second use", SECOND_USE, "without that use", other)
+
+
+def of_unread_results(case: GraphCase) -> Iterator[Variant]:
+    """A pass may take for granted that some node reads the result of its pattern."""
+    (output, *others) = case.output_names()
+    if not others and is_float(case.recorded(output)[0].dtype):
+        with suppress(Invalid):
+            words, right = "when its result is an output of the graph", "when a node reads that result"
+            yield Variant("result", words, right, case.followed_by("neg", output))
 
 
 def of_bodies(case: Dataflow) -> Iterator[Variant]:
