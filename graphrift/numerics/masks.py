@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphrift.numerics.standard import Standard
-from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
+from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, UNLISTED, Traits
 from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
 
 _NEAR_ZERO = 1e-5
@@ -225,6 +225,8 @@ def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard
         yield np.isnan(result) & any((value.data == 0).any() for value in floats)
     if traits.isdisjoint(("elementwise", "partial")) and all(value.peak < inf for value in floats):
         yield np.isnan(result)  # Something inside it overflowed or vanished, which another kernel may avoid.
+        if traits >= UNLISTED and "signed-zero" not in standard.promises:
+            yield np.isinf(result)  # It may have divided by a zero of its own making, which has either sign.
 
 
 def _integers(

@@ -1,6 +1,7 @@
 """What the oracle lets pass, and what it does not, on graphs in torch's and TensorFlow's own operators."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -279,6 +280,16 @@ def test_a_product_into_its_own_factor_is_open(torch_case, factor, is_open):
     feed = {"x": np.float32([[-3], [3]]), "w": np.float32([[-9, -6], [-3, -5]])}
     case = torch_case(f"f = {factor}; y = x.addmm_(w, f); return y", **feed)
     assert accepts(case, [[100], [200]], STRICT) == is_open
+
+
+def test_the_infinity_of_an_unlisted_operator_may_have_either_sign(torch_case):
+    """LAPACK gives a singular value of 0 or of -0, depending on whether it computes the vectors too."""
+    singular, regular = (
+        torch_case("y = torch.linalg.cond(x); return y", x=f32([[4, 0], [0, last]])) for last in (0, 2)
+    )
+    keeps_nan = replace(STRICT, promises=STRICT.promises - {"signed-zero"})
+    assert accepts(singular, -np.inf, keeps_nan) and not accepts(singular, -np.inf, STRICT)
+    assert not accepts(regular, np.inf, keeps_nan) and not accepts(regular, 3, keeps_nan)
 
 
 def test_a_nan_that_only_eager_gives_is_open(torch_case):
