@@ -34,7 +34,7 @@ from graphrift.triage.triggers.constants import of_equals, of_factors, of_scales
 from graphrift.triage.triggers.eager_calls import of_tensor_numbers
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
-from graphrift.triage.triggers.values import of_indices
+from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
 from graphrift.triage.triggers.wiring import of_unread_results
 from tests.oracles.hard import hard
 
@@ -363,9 +363,18 @@ def test_factors_that_differ_are_tried_as_ones():
     assert [x.item() for x in variant.case.whole.constants.values()] == [1, 1]
 
 
+def one_call(workers, op, *args, **feed):
+    graph = Graph("torch", {name: [] for name in feed}, [Node("y", op, args)], ["y"])
+    return EagerCase(graph, [feed], ask(workers, graph, [feed], "outputs"), partial(ask, workers))
+
+
+def test_a_boolean_operand_of_a_lone_call_is_part_of_a_mix(workers):
+    case = one_call(workers, "torch.ldexp", Ref("x"), Ref("n"), x=np.array([True]), n=np.float16([2]))
+    (variant,) = of_mixed_dtypes(case)
+    assert variant.words == "for a mix of float16 and bool" and variant.case.feeds[0]["x"].dtype == np.float16
+
+
 def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):
-    graph = Graph("torch", {"x": [], "n": []}, [Node("y", "torch.narrow", (Ref("x"), 0, Ref("n"), 1))], ["y"])
-    feeds = [{"x": np.float32([1, 2]), "n": np.array(1)}]
-    case = EagerCase(graph, feeds, ask(workers, graph, feeds, "outputs"), partial(ask, workers))
+    case = one_call(workers, "torch.narrow", Ref("x"), 0, Ref("n"), 1, x=np.float32([1, 2]), n=np.array(1))
     (variant,) = of_tensor_numbers(case)
     assert "torch.narrow(x, 0, 1, 1)" in variant.case.program().source

@@ -94,7 +94,8 @@ def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
     dtypes = sorted(
         set(map(dtype_of, data.values())), key=lambda name: ("float" not in name, name == "float32", name)
     )
-    if len(dtypes) == 2 and "bool" not in dtypes and dtypes[0] != "float32":
+    may_be_mask = "bool" in dtypes and len(case.operations()) > 1
+    if len(dtypes) == 2 and not may_be_mask and dtypes[0] != "float32":
         alike = varied(case, case.whole.mapped(partial(cast, dtypes[0]), data))
         words, right = f"for a mix of {' and '.join(dtypes)}", f"when all operands are {dtypes[0]}"
         yield Variant("dtype", words, right, alike, fragile=False)
