@@ -55,6 +55,10 @@ _CAUSES: dict[tuple[str, ...], str] = {
     ("xla", "wrong-value", "fusion", "softmax", "value=large"): "softmax of a fused operand",
     # Without a kernel for its opset or its dtype, it runs as the function that the standard defines.
     ("onnxruntime", "wrong-value", "reduce_log_sum_exp", "value=large"): "expanded ReduceLogSumExp",
+    **{  # After a Unique of nothing, whichever nodes would have run next do not.
+        ("openvino", symptom, "unique", "empty"): "skipped after Unique"
+        for symptom in ("wrong-value", "wrong-shape")
+    },
     # Dynamo and export both trace it with its reference in Python, which takes no uint8 for a condition.
     ("pytorch", "expected predicate to be T, got T", "where"): "condition of where",
 }

@@ -116,6 +116,13 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             True,
         ),
         (wrong((), "compress").needing("bool", "empty"), wrong((), "gather").needing("empty"), False),
+        *(
+            (
+                *(replace(wrong((), op, "unique").needing(need), system="openvino") for op in ("abs", "neg")),
+                need == "empty",
+            )
+            for need in ("empty", "symbolic")
+        ),
         (*(replace(wrong((), op), system="tf2onnx") for op in ("masked_fill", "where")), True),
         *(
             (
