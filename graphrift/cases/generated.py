@@ -76,11 +76,8 @@ class GraphCase:
         )
 
     def with_reciprocal(self, output: str) -> "GraphCase":
-        return self.followed_by("reciprocal", output)
-
-    def followed_by(self, op: str, output: str) -> "GraphCase":
         editor = self.editor()
-        editor.nodes.append(Node(op, (output,), (new := editor.fresh_name("v"),)))
+        editor.nodes.append(Node("reciprocal", (output,), (new := editor.fresh_name("v"),)))
         return self.edited(editor.expose(new if name == output else name for name in editor.outputs))
 
     def operations(self) -> Sequence[Operation]:

@@ -36,6 +36,7 @@ _ANOTHER_OPERATOR = ("batch_dims",)
 _TWO_MEANINGS = {
     ("x[y]", "compress"): "x[mask]",
     ("tf.where", "nonzero"): "tf.where(condition)",
+    ("tf.unique", "unique"): "tf.sort(tf.unique)",
     ("torch.where", "nonzero"): "torch.where(condition)",
 }
 
@@ -53,10 +54,22 @@ def calls_of(case: Case) -> list[str]:
     names = [_onnx_name(each, source) for each in operations] if is_model else _python_names(case, source)
     outer = {name for node in case.whole.nodes for name in node.results}
     has_bodies = any(node.inner for node in case.whole.nodes)
+    names = _with_dtypes(names, case)
     return [
         _with_equation(name, each) + INSIDE * (has_bodies and outer.isdisjoint(each.outputs))
         for name, each in zip(names, operations)
     ]
+
+
+def _with_dtypes(names: list[str], case: Case) -> list[str]:
+    """What a chain of casts goes through is all that it is about."""
+    operations, types = case.operations(), case.value_types()
+    if sum(each.op == "cast" for each in operations) < 2:
+        return names
+    made = (
+        re.match(r"\w+", types.get(each.outputs[0], "")) if each.op == "cast" else None for each in operations
+    )
+    return [f"{name}({dtype[0]})" if dtype else name for name, dtype in zip(names, made)]
 
 
 def _with_equation(name: str, operation: Operation) -> str:

@@ -24,18 +24,19 @@ from graphrift.reports.issue import issue_draft
 from graphrift.routes import BUILT_IN, ort
 from graphrift.routes.route import Stage
 from graphrift.triage.blame import Blame
+from graphrift.triage.calls import calls_of
 from graphrift.triage.catalogue import annotated
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
-from graphrift.triage.triggers.attributes import of_lists, of_open_ends
+from graphrift.triage.triggers.attributes import of_lists, of_open_ends, of_reduced_axes
 from graphrift.triage.triggers.constants import of_equals, of_factors, of_scales
 from graphrift.triage.triggers.eager_calls import of_tensor_numbers
+from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
-from graphrift.triage.triggers.wiring import of_unread_results
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -67,6 +68,11 @@ def test_the_title_has_what_matters_and_no_option_that_does_not(workers):
     draft = issue_draft(finding, "pass\n")
     assert "It is right in float32 or with inputs in the place of its constants." in draft
     assert "Div" in finding.optimized and "Mul" not in finding.optimized and finding.optimized in draft
+
+
+def test_what_a_pattern_only_needs_in_order_to_match_gives_way_to_its_fault(workers):
+    finding = studied(workers, "onnxruntime-transformers-91726364")
+    assert "inner axis" in finding.trigger and "values" not in finding.trigger
 
 
 def test_a_sign_that_matters_is_found(workers):
@@ -121,6 +127,8 @@ def test_a_sign_that_matters_is_found(workers):
         ("pytorch-6f2e3f27", "with the permutation [0, 2, 3, 1]"),
         ("iree-ee0f928d", "fails for float64 on llvm-cpu but not vmvx"),
         ("openvino-18ac664c", "for values with a fraction in the CPU plugin"),
+        ("pytorch-f23df23d", "gives an invalid model with int32 indices"),
+        ("onnxruntime-e150613f", "after GatherToSliceFusion with negative values"),
         # Without the trigger these meet another bug.
         ("onnxruntime-transformers-85ce88ca", "in FusionAttention when a bias is an input"),
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
@@ -140,12 +148,18 @@ def test_the_title_says_what_triggers_it_and_no_more(workers, name, ending):
         ("onnxoptimizer-743f2c15", 'Einsum("ii,ip->ip")'),
         ("openvino-49298536", "If → Dropout (in a body)"),
         ("tvm-2f64fad6", "x[mask]"),
+        ("tvm-dafdf4eb", "tf.sort(tf.unique)"),
         ("tf2onnx-ac27760e", "tf.where(condition)"),
     ],
 )
 def test_a_name_with_several_meanings_says_which(name, subject):
     diagnosis = diagnosis_of(read_finding(KNOWN / name), KNOWN / name)
     assert Finding.of(diagnosis, diagnosis.trial.route.name, {}).subject == subject
+
+
+def test_a_chain_of_casts_names_its_dtypes():
+    case = hard(lambda g, x: g.apply("cast", g.apply("cast", x, to="bool"), to="int64"), [1.0])
+    assert calls_of(case) == ["Cast(bool)", "Cast(int64)"]
 
 
 def test_a_bias_that_is_broadcast_is_named():
@@ -353,8 +367,17 @@ def test_a_matrix_of_integers_is_data_unless_it_indexes():
 
 
 def test_an_output_is_tried_with_a_reader():
-    (variant,) = of_unread_results(hard(lambda g, x: g.tanh(x), [1.0]))
+    (variant,) = of_unread_results(hard(lambda g, x: g.tanh(x), [1.0]).as_onnx_model(), True)
     assert [each.op for each in variant.case.operations()] == ["tanh", "neg"]
+
+
+@pytest.mark.parametrize(("rows", "tried"), [(2, 1), (0, 0)])
+def test_the_axis_of_a_reduction_is_not_blamed_where_the_last_would_leave_nothing(rows, tried):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["" : 11]> m (float[{rows},3] x) => (float[1,1] y)'
+        " { z = Relu(x) y = ReduceSum(z) }"
+    )
+    assert len(list(of_reduced_axes(OnnxCase(model, [{"x": np.ones((rows, 3), np.float32)}])))) == tried
 
 
 def test_factors_that_differ_are_tried_as_ones():

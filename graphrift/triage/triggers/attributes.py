@@ -59,8 +59,9 @@ def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
     """A fusion of several operators may take the last axis for granted."""
     whole = cut = case.whole
     for node in whole.nodes if len(whole.nodes) > 1 else ():
-        rank = np.ndim(case.recorded(node.reads[0])[0]) if node.op.startswith("reduce_") else 0
-        if rank > 1 and _list_of(case, node).tolist() not in ([-1], [rank - 1]):
+        shape = np.shape(case.recorded(node.reads[0])[0]) if node.op.startswith("reduce_") else ()
+        # Along another axis an empty tensor leaves nothing to be wrong.
+        if len(shape) > 1 and all(shape) and _list_of(case, node).tolist() not in ([-1], [len(shape) - 1]):
             cut = cut.changed(node, given={"axes": [-1]})
     if cut is not whole:
         words = "when it reduces another axis than the last"

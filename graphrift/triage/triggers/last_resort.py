@@ -7,7 +7,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.reduction.values import whole_numbers
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
-from graphrift.triage.triggers import attributes, constants, eager_calls, shapes, wiring
+from graphrift.triage.triggers import attributes, constants, eager_calls, shapes, values, wiring
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant
 
@@ -16,17 +16,15 @@ def guess(study: Study, case: Any) -> None:
     is_lone, unmatched = len(case.operations()) == 1, study.unmatched[: study.is_short]
     if _needs_a_fraction(study, case) or study.first(_of_operands(study, case)):
         return
-    # In so few nodes, an error that goes away has been cured, even if its pass no longer matches.
-    is_trusted = study.is_short and bool(error_of(study.verdict))
     if unmatched:  # In a short pattern, what the pass needs in order to match is worth telling.
         ((variant, verdict),) = unmatched
         study.learn(variant.key, variant.words, verdict, variant.right)
     elif is_lone:
         study.first(_of_a_lone_node(case))
     elif study.watched:
-        study.first(_of_a_pattern(case, is_trusted))
-    elif is_trusted:
-        study.first(shapes.of_long_constants(case, is_trusted), shapes.of_biases(case))
+        study.first(_of_a_pattern(case, study.is_trusted))
+    elif study.is_trusted:
+        study.first(shapes.of_long_constants(case, study.is_trusted), shapes.of_biases(case))
 
 
 def _needs_a_fraction(study: Study, case: Any) -> bool:
@@ -40,6 +38,9 @@ def _needs_a_fraction(study: Study, case: Any) -> bool:
 
 
 def _of_operands(study: Study, case: Any) -> Iterator[Variant]:
+    yield from values.of_narrow_indices(case)
+    if study.is_short and study.verdict.symptom == "wrong-shape":  # Then values decide the shape.
+        yield from values.of_data(case, False)
     if len(case.operations()) > 1:
         if study.watched and isinstance(case, EagerCase):
             yield from eager_calls.of_softmax_axes(case)

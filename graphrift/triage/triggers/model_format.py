@@ -81,6 +81,16 @@ def of_omissions(case: OnnxCase, is_trusted: bool) -> Iterator[Variant]:
         yield Variant(f"omitted {name}", words, right, varied(case, cut), not is_trusted, equal=is_trusted)
 
 
+def of_unread_results(case: OnnxCase, is_trusted: bool) -> Iterator[Variant]:
+    """A pass may take for granted that some node reads the result of its pattern."""
+    (output, *others) = case.parts.outputs
+    if not others:
+        reader = onnx.helper.make_node("Neg", [output], [f"{output}_negated"])
+        other = edited(case, replace(case.parts, nodes=[*case.parts.nodes, reader], outputs=reader.output))
+        words, right = "when its result is an output of the graph", "when a node reads that result"
+        yield Variant("result", words, right, other, not is_trusted)
+
+
 def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:
     """Each as one axis, or else as one size."""
     whole = case.whole

@@ -39,6 +39,8 @@ class Study:
         self.right: list[str] = []
         self.borne_out: set[str] = set()
         """The conditions without which it is right, although the blamed pass still acts."""
+        self.only_to_match: set[str] = set()
+        """The reducer's conditions without which the blamed pass does not act at all."""
         self.defaults: dict[str, Any] = {}
         """Those of the project's own defaults under which it fails alike."""
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
@@ -102,6 +104,7 @@ class Study:
                 self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
             if key in self.borne_out and not self.still_matches(replace(self.trial, case=case)):
                 self.borne_out.remove(key)
+                self.only_to_match.add(key)
         return any(verdict.outcome == "passed" for _, verdict in tried)
 
     def cures(self, variant: Variant) -> bool:
@@ -148,6 +151,11 @@ class Study:
         operators take only one dtype."""
         told = self.trigger.keys() - ({"dtype"} - self.borne_out)
         return all(key.startswith(("constant", OPTION)) for key in told)
+
+    @property
+    def is_trusted(self) -> bool:
+        """In so few nodes, an error that goes away has been cured, even if its pass no longer matches."""
+        return self.is_short and bool(error_of(self.verdict))
 
     def forget(self, key: str, is_doubtful: object) -> None:
         """For a condition that the reducer has left and no experiment has borne out."""

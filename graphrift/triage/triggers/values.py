@@ -88,13 +88,21 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
 
 
+def of_narrow_indices(case: Dataflow) -> Iterator[Variant]:
+    """A converter may hand them on to an operator that takes only int64."""
+    indices = indices_of(case.whole)
+    if narrow := [name for name in indexed(case.whole) & indices.keys() if indices[name].dtype == np.int32]:
+        wide = varied(case, case.whole.mapped(partial(cast, "int64"), narrow))
+        yield Variant("index dtype", "with int32 indices", "with int64 indices", wide, fragile=False)
+
+
 def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
     """Then float32 for them all may cure it only because they are alike."""
     data = data_of(case.whole)
     dtypes = sorted(
         set(map(dtype_of, data.values())), key=lambda name: ("float" not in name, name == "float32", name)
     )
-    may_be_mask = "bool" in dtypes and len(case.operations()) > 1
+    may_be_mask = "bool" in dtypes and len(case.whole.nodes) > 1
     if len(dtypes) == 2 and not may_be_mask and dtypes[0] != "float32":
         alike = varied(case, case.whole.mapped(partial(cast, dtypes[0]), data))
         words, right = f"for a mix of {' and '.join(dtypes)}", f"when all operands are {dtypes[0]}"

@@ -1,11 +1,8 @@
 """Variants that read their operands from elsewhere, or return another result."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from graphrift.cases.generated import GraphCase
-from graphrift.ir.types import Invalid, is_float
 from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.nodes import COMMUTING, constant_first, late_readers
 from graphrift.reduction.operands import data_of
@@ -68,15 +65,6 @@ def of_late_readers(case: Dataflow) -> Iterator[Variant]:
     for outputs, shared in late_readers(case.whole):
         other = varied(case, replace(case.whole, outputs=[name for name in outputs if name not in shared]))
         yield Variant("second use", SECOND_USE, "without that use", other)
-
-
-def of_unread_results(case: GraphCase) -> Iterator[Variant]:
-    """A pass may take for granted that some node reads the result of its pattern."""
-    (output, *others) = case.output_names()
-    if not others and is_float(case.recorded(output)[0].dtype):
-        with suppress(Invalid):
-            words, right = "when its result is an output of the graph", "when a node reads that result"
-            yield Variant("result", words, right, case.followed_by("neg", output))
 
 
 def of_bodies(case: Dataflow) -> Iterator[Variant]:
