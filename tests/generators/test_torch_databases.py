@@ -247,6 +247,22 @@ def test_no_bound_wraps_around(dtype, bound, refused):
     assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros(1, dtype)})) == refused
 
 
+@pytest.mark.parametrize(
+    ("op", "rest", "second", "refused"),
+    [
+        ("torch.take_along_dim", (1,), [[-2, 1]], False),
+        ("torch.take_along_dim", (1,), [[-3, 1]], True),
+        ("torch.take_along_dim", (-1,), [[0, 2]], True),
+        ("torch.take_along_dim", (), [[0, 5]], False),
+        ("torch.nn.functional.binary_cross_entropy_with_logits", (), [[0.0, 1.0]] * 3, False),
+        ("torch.nn.functional.binary_cross_entropy_with_logits", (), [[0.0, -2.0]] * 3, True),
+    ],
+)
+def test_indices_and_targets_keep_to_their_range(op, rest, second, refused):
+    graph = Graph("torch", {"x": (), "z": ()}, [Node("y", op, (Ref("x"), Ref("z"), *rest))], ["y"])
+    assert bool(misfits(graph, {"x": np.zeros((3, 2)), "z": np.array(second)})) == refused
+
+
 @pytest.mark.parametrize(("window", "refused"), [([2, 0], True), ([2, 1], False)])
 def test_no_pool_has_an_empty_window(window, refused):
     node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))

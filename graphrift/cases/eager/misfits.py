@@ -1,12 +1,14 @@
 """Operands that lack their documented sizes or range, where PyTorch's kernel goes on regardless."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from graphrift.cases.eager import kinds
 from graphrift.cases.eager.graph import Graph, Node
+from graphrift.ir.types import Array
 
 UNCHECKED = "eager does not check these operands"
 
@@ -31,6 +33,8 @@ def _misfits(node: Node, operands: list[Any]) -> bool:
     if first is not None and operands[0].dtype.kind == "u" and "bounds" in kinds.traits(node):
         # A negative bound wraps around, so that a clamp to -3 gives 253.
         return any(type(bound) is int and bound < 0 for bound in (*node.args, *node.kwargs.values()))
+    if first is not None and rest and rest[0] is not None and _is_out_of_range(node, first, operands[1]):
+        return True
     if kinds.updates_statistics(node):
         return first is not None and len(first) > 1 and any(x not in (None, first[1:2]) for x in rest)
     if first is not None and (argument := _AXES.get(kinds.base(node.op))):
@@ -45,3 +49,15 @@ def _misfits(node: Node, operands: list[Any]) -> bool:
                 return rows != gates * hidden
     windows = node.args[1:2] if "pool" in node.op else ()
     return any(isinstance(window, list | tuple) and 0 in window for window in windows)
+
+
+def _is_out_of_range(node: Node, shape: tuple[int, ...], second: Array) -> bool:
+    """Of the operand after the one that has this shape."""
+    match kinds.base(node.op):
+        case "binary_cross_entropy_with_logits":
+            return bool(((second < 0) | (second > 1)).any())
+        case "take_along_dim":  # It takes its indices modulo the size.
+            axis = next(iter(node.args[2:]), node.kwargs.get("dim"))
+            size = shape[axis % len(shape)] if isinstance(axis, int) and shape else prod(shape)
+            return bool(((second < -size) | (second >= size)).any())
+    return False
