@@ -222,8 +222,8 @@ def traits_of(name: str) -> Traits:
 
 
 def scaling(traits: Traits, settings: Mapping[str, object]) -> Traits:
-    """The factor `alpha` of a sum or a product may be a step of its own."""
-    is_scaled = settings.get("alpha", 1) != 1 and traits & {"sum", "product"}
+    """The factor of a sum or a product may be a step of its own. In addcmul and addcdiv it is `value`."""
+    is_scaled = traits & {"sum", "product"} and any(settings.get(key, 1) != 1 for key in ("alpha", "value"))
     return traits | {"composed"} if is_scaled else traits
 
 

@@ -242,6 +242,12 @@ def test_an_operand_times_alpha_may_overflow_by_itself(torch_case):
     assert not accepts(torch_case(body, x=f32([-np.inf]), y=f32([-3])), [np.nan], STRICT)
 
 
+@pytest.mark.parametrize(("dividend", "excused"), [(3e38, True), (3, False)])
+def test_a_quotient_may_overflow_before_value_scales_it(torch_case, dividend, excused):
+    body = "z = torch.addcdiv(w, x, y, value=0.1); return z"
+    assert accepts(torch_case(body, w=f32([1]), x=f32([dividend]), y=f32([0.5])), [np.inf], STRICT) == excused
+
+
 @pytest.mark.parametrize(("mode", "other", "excused"), [("trunc", 9, True), ("floor", 10, False)])
 def test_only_a_floored_quotient_is_exact_next_to_a_whole_number(torch_case, mode, other, excused):
     case = torch_case(f"z = torch.div(x, y, rounding_mode='{mode}'); return z", x=f32([2]), y=f32([0.2]))
