@@ -32,11 +32,12 @@ from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
 from graphrift.triage.triggers.attributes import of_lists, of_open_ends, of_reduced_axes
 from graphrift.triage.triggers.constants import of_equals, of_factors, of_scales
-from graphrift.triage.triggers.eager_calls import of_tensor_numbers
+from graphrift.triage.triggers.eager_calls import of_permutations, of_tensor_numbers
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
+from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -395,6 +396,42 @@ def test_a_boolean_operand_of_a_lone_call_is_part_of_a_mix(workers):
     case = one_call(workers, "torch.ldexp", Ref("x"), Ref("n"), x=np.array([True]), n=np.float16([2]))
     (variant,) = of_mixed_dtypes(case)
     assert variant.words == "for a mix of float16 and bool" and variant.case.feeds[0]["x"].dtype == np.float16
+
+
+def test_a_constant_index_is_tried_as_an_input():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[2] x) => (float y) <int64 i = {1}>'
+        " { y = Gather(x, i) }"
+    )
+    (variant,) = of_constant_indices(OnnxCase(model, [{"x": np.float32([1, 2])}]))
+    assert variant.words == "with a constant scalar index" and variant.case.feeds[0]["i"] == 1
+
+
+def test_indices_that_repeat_between_batches_are_cut_to_one_batch():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[3] x, int64[2,2,1] i, float[2,2] u)'
+        ' => (float[3] y) { y = ScatterND<reduction = "add">(x, i, u) }'
+    )
+    feed = {"x": np.zeros(3, "f"), "i": np.array([[[0], [1]], [[1], [0]]]), "u": np.ones((2, 2), "f")}
+    (variant,) = of_indices(OnnxCase(model, [feed]))
+    assert variant.words == "with a repeated index" and variant.case.feeds[0]["u"].shape == (1, 2)
+
+
+def test_integers_that_a_loop_carries_are_no_indices():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>
+        m (int32[2] x) => (int32[2] y) <int64 n = {1}, bool yes = {1}> {
+            y = Loop(n, yes, x) <body = b (int64 i, bool c, int32[2] a) => (bool d, int32[2] e) {
+                d = Identity(c) e = Neg(a) }>
+        }""")
+    assert not list(of_fed_settings(OnnxCase(model, [{"x": np.int32([1, 2])}])))
+
+
+def test_only_a_permutation_that_moves_the_last_axis_is_taken_for_a_transpose(workers):
+    x = np.zeros((2, 2, 2, 2), np.float32)
+    heads, key = (
+        one_call(workers, "Tensor.permute", Ref("x"), axes, x=x) for axes in ([0, 2, 1, 3], [0, 2, 3, 1])
+    )
+    assert not list(of_permutations(heads)) and len(list(of_permutations(key))) == 1
 
 
 def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):

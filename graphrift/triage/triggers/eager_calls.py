@@ -90,7 +90,8 @@ def of_permutations(case: EagerCase) -> Iterator[Variant]:
         if not (call.op.endswith(".permute") and node.reads[0] in whole.feeds[0]):
             continue
         name, axes = node.reads[0], np.ravel(np.array((*call.args[1:], *call.kwargs.values()))).tolist()
-        if len(axes) > 2 and axes[:-2] != list(range(len(axes) - 2)):
+        transposes = len(axes) > 2 and axes[-1] % len(axes) != len(axes) - 1
+        if transposes and axes[:-2] != list(range(len(axes) - 2)):
             swap = [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
             feeds = [{**feed, name: feed[name].transpose(axes).transpose(swap).copy()} for feed in case.feeds]
             graph = case.graph.with_node(replace(call, args=(call.args[0], swap), kwargs={}))

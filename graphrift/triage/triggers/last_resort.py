@@ -54,6 +54,7 @@ def _of_operands(study: Study, case: Any) -> Iterator[Variant]:
 
 
 def _of_a_lone_node(case: Any) -> Iterator[Variant]:
+    yield from wiring.of_constant_indices(case)
     yield from attributes.of_fractions(case)
     yield from shapes.of_a_lone_node(case)
     if isinstance(case, EagerCase):

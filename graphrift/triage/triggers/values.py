@@ -84,7 +84,14 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         words, right = "with a negative index or axis", "when no index or axis is negative"
         yield Variant("index", words, right, varied(case, *ways))
     if repeated := [name for name in indexed(whole) & indices.keys() if _repeats_a_row(indices[name])]:
-        apart = varied(case, *(whole.mapped(change, repeated) for change in (_counting_down, _other_places)))
+        ways = [whole.mapped(change, repeated) for change in (_counting_down, _other_places)]
+        apart = varied(case, *ways)
+        yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
+    elif batches := [name for name in indexed(whole) & indices.keys() if _repeats_across(indices[name])]:
+        # There may be fewer places than indices, so only the first batch stays, with its updates.
+        batch = indices[batches[0]].shape[:-1]
+        along = [name for name, (x, *_) in whole.leaves.items() if x.shape[: len(batch)] == batch]
+        apart = varied(case, whole.mapped(lambda _, x: x[:1], along))
         yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
 
 
@@ -166,6 +173,12 @@ def _other_places(name: str, array: Array) -> Array:
 
 def _repeats_a_row(array: Array) -> bool:
     return bool(array.ndim and array.size) and len(np.unique(array, axis=0)) < len(array)
+
+
+def _repeats_across(array: Array) -> bool:
+    """Whether rows of coordinates repeat from one batch to another, but not within the first."""
+    rows = (x.reshape(-1, x.shape[-1]) for x in (array, array[:1])) if array.ndim > 2 and array.size else ()
+    return list(map(_repeats_a_row, rows)) == [True, False]
 
 
 def _has_negatives(array: Array) -> bool:

@@ -33,10 +33,21 @@ def of_fed_settings(case: Dataflow) -> Iterator[Variant]:
     """The operands that steer an operator."""
     whole = case.whole
     lists = {name for name, x in indices_of(whole).items() if x.ndim or name in indexed(whole)}
+    lists -= {name for node in whole.nodes if node.op == "loop" for name in node.reads}  # It carries them.
     for what, names in (("a shape, axis or index", lists), ("a scalar operand", settings_of(whole) - lists)):
         if len(whole.feeds) == 1 and (fed := whole.feeds[0].keys() & names):
             fixed = varied(case, whole.with_constants(whole.constants.keys() | fed))
             yield Variant(f"given {what}", f"when {what} is an input", "when that is a constant", fixed)
+
+
+def of_constant_indices(case: Dataflow) -> Iterator[Variant]:
+    """A compiler may fold one into a number, where its operator takes only a tensor."""
+    whole = case.whole
+    if names := whole.constants.keys() & indexed(whole) & indices_of(whole).keys():
+        is_scalar = not any(whole.constants[name].ndim for name in names)
+        fed = varied(case, whole.with_constants(whole.constants.keys() - names))
+        words = f"with a constant {'scalar ' * is_scalar}index"
+        yield Variant("index constant", words, "when that is an input", fed, fragile=False)
 
 
 def of_fed_weights(case: Dataflow) -> Iterator[Variant]:
