@@ -111,10 +111,11 @@ def _is_same(verdict: Verdict, finding: Finding) -> bool:
     outcome = "disputed" if finding.disputed else "failed"
     if (verdict.outcome, verdict.system, verdict.symptom) != (outcome, finding.system, finding.symptom):
         return False
-    # Both messages are normalized afresh: the stored signature may follow another version's rules.
-    return verdict.symptom != "crash" or normalize(scrub(verdict.message)) == normalize(
-        finding.headline or finding.message
-    )
+    # Another version may have normalized by other rules, or taken another line of the error for its message.
+    lines = verdict.failure.error.splitlines() if verdict.failure else []
+    said = (verdict.message, *lines, *(line.partition("Error: ")[2] for line in lines))
+    stored = normalize(finding.headline or finding.message)
+    return verdict.symptom != "crash" or any(normalize(scrub(each)) == stored for each in filter(None, said))
 
 
 def record(store: Store, result: Replay) -> None:

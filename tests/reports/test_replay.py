@@ -44,6 +44,22 @@ def test_a_users_bug_is_followed_until_it_is_fixed(cli, add_run, bug):
     assert cli("report", "run", "later", "--out", "merged").status == 1
 
 
+@pytest.mark.parametrize(
+    ("stored", "result"),
+    [
+        ("ValueError: cannot convert", "still fails"),
+        ("cannot convert", "still fails"),
+        ("axis 7 is out of range", "still fails"),
+        ("cannot", "fails differently"),
+    ],
+)
+def test_another_version_may_have_stored_another_line_of_the_error(workers, add_run, bug, stored, result):
+    fault = Stage("optimize", "onnxscript", r"raise ValueError('cannot convert\naxis 2 is out of range')")
+    route = Route("onnxscript", "onnx", "onnxscript", "", lambda options: (fault,), ort.BASELINE, ())
+    finding = bug(symptom="crash", message=stored)
+    assert replay(workers, {route.name: route}, add_run("run", finding).folder(finding)).result == result
+
+
 @pytest.mark.parametrize(("rate", "result"), [(1.0, "fixed"), (0.3, "still fails")])
 def test_a_flaky_finding_gets_several_fresh_workers(workers, add_run, bug, tmp_path, rate, result):
     log = tmp_path / "pids"
