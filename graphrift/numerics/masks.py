@@ -196,6 +196,10 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             # Their quotient overflowed, or a promoted integer did. One of the two may be a Python number.
             x, y = data[0].data, data[-1].data
             yield np.isfinite(x) & np.isfinite(y) & (y != 0) & ~np.isfinite(result.data)
+        if "quotient" in traits - standard.promises and "remainder" not in traits and len(data) == 2:
+            x, y = data[0].data, data[1].data
+            underflows = np.isfinite(y) & (np.abs(x) < np.abs(y) * np.float64(own.tiny))
+            yield underflows & (result.data == -1)  # The floor of the zero that is left is 0.
         if "moves" not in traits and not result.peak < inf:
             yield from _non_finite(
                 traits, [value for value in data if value.float_type], result.data, standard

@@ -298,6 +298,14 @@ def test_the_infinity_of_an_unlisted_operator_may_have_either_sign(torch_case):
     assert not accepts(regular, np.inf, keeps_nan) and not accepts(regular, 3, keeps_nan)
 
 
+@pytest.mark.parametrize(
+    ("x", "standard", "excused"), [(-2e-33, ORDINARY, True), (-2e-33, STRICT, False), (-2, ORDINARY, False)]
+)
+def test_a_quotient_that_is_not_promised_may_underflow_before_its_floor(torch_case, x, standard, excused):
+    case = torch_case("z = torch.div(x, y, rounding_mode='floor'); return z", x=f32([x]), y=f32([1e13]))
+    assert accepts(case, [0], standard) == excused
+
+
 def test_a_nan_that_only_eager_gives_is_open(torch_case):
     case = torch_case("y = torch.float_power(x, -0.5); return y", x=np.float64([-np.inf, -1, 4]))
     assert accepts(case, [0, np.nan, 0.5], STRICT) and not accepts(case, [0, 0, 0.5], STRICT)
