@@ -59,6 +59,14 @@ _CAUSES: dict[tuple[str, ...], str] = {
         ("openvino", symptom, "unique", "empty"): "skipped after Unique"
         for symptom in ("wrong-value", "wrong-shape")
     },
+    **{  # It takes the folded result from a node that has others, which is then left with too few.
+        ("onnxslim", "constant_folding", *marks): "partly folded"
+        for marks in (
+            ("invalid-output", "split"),
+            ("invalid-output", "top_k"),
+            ("(op_type:_): Output N is out of bounds.",),
+        )
+    },
     # Dynamo and export both trace it with its reference in Python, which takes no uint8 for a condition.
     ("pytorch", "expected predicate to be T, got T", "where"): "condition of where",
 }

@@ -68,6 +68,7 @@ EXPANDED = large("onnxruntime", (), "reduce_log_sum_exp")
 PREDICATE = Signature(
     "pytorch", "compile", "crash", "expected predicate to be T, got T @ exc.py:f", (), ("where",)
 )
+PARTLY_FOLDED = Signature("onnxslim", "optimize", "invalid-output", "", ("constant_folding",), ("loop",))
 UNLISTED = replace(raised(("fold",), "add"), error="_ in initializer but not in graph input")
 EXPORTED = Signature(
     "pytorch", "optimize", "wrong-dtype", "", ("aten.addr.default",), ("addr",), 0, ("float64",)
@@ -122,6 +123,16 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
                 need == "empty",
             )
             for need in ("empty", "symbolic")
+        ),
+        *(
+            (
+                replace(PARTLY_FOLDED, ops=("add", op)),
+                replace(
+                    PARTLY_FOLDED, symptom="crash", error="(op_type:_): Output N is out of bounds. @ a:f"
+                ),
+                op == "split",
+            )
+            for op in ("split", "if")
         ),
         (*(replace(wrong((), op), system="tf2onnx") for op in ("masked_fill", "where")), True),
         *(
