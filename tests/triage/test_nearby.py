@@ -37,7 +37,7 @@ from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
-from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings
+from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings, of_read_results
 from tests.oracles.hard import hard
 
 KNOWN = Path(__file__).parents[2] / "suites/known"
@@ -130,6 +130,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("openvino-18ac664c", "for values with a fraction in the CPU plugin"),
         ("pytorch-f23df23d", "gives an invalid model with int32 indices"),
         ("onnxruntime-e150613f", "after GatherToSliceFusion with negative values"),
+        ("pytorch-b20be039", "when a scalar operand of torch.narrow is a tensor"),
         # Without the trigger these meet another bug.
         ("onnxruntime-transformers-85ce88ca", "in FusionAttention when a bias is an input"),
         ("openvino-a6d4a5a1", "Compress fails when axis is omitted"),
@@ -378,7 +379,7 @@ def test_the_axis_of_a_reduction_is_not_blamed_where_the_last_would_leave_nothin
         f'<ir_version: 8, opset_import: ["" : 11]> m (float[{rows},3] x) => (float[1,1] y)'
         " { z = Relu(x) y = ReduceSum(z) }"
     )
-    assert len(list(of_reduced_axes(OnnxCase(model, [{"x": np.ones((rows, 3), np.float32)}])))) == tried
+    assert len(list(of_reduced_axes(OnnxCase(model, [{"x": np.ones((rows, 3), np.float32)}]), True))) == tried
 
 
 def test_factors_that_differ_are_tried_as_ones():
@@ -432,6 +433,16 @@ def test_only_a_permutation_that_moves_the_last_axis_is_taken_for_a_transpose(wo
         one_call(workers, "Tensor.permute", Ref("x"), axes, x=x) for axes in ([0, 2, 1, 3], [0, 2, 3, 1])
     )
     assert not list(of_permutations(heads)) and len(list(of_permutations(key))) == 1
+
+
+def test_a_later_result_that_a_node_reads_is_named():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[2] x) => (bool[2] y)'
+        " { z, mask = Dropout(x) y = Not(mask) }"
+    )
+    (variant,) = of_read_results(OnnxCase(model, [{"x": np.float32([1, 2])}]))
+    assert variant.words == "when a node reads the second output of Dropout"
+    assert list(variant.case.output_names()) == ["z"]
 
 
 def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):

@@ -55,7 +55,7 @@ def of_fractions(case: Any) -> Iterator[Variant]:
             yield Variant(f"attribute {name}", f"with {name}={text}", "with 2.0 in its place", other)
 
 
-def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
+def of_reduced_axes(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
     """A fusion of several operators may take the last axis for granted."""
     whole = cut = case.whole
     for node in whole.nodes if len(whole.nodes) > 1 else ():
@@ -65,7 +65,7 @@ def of_reduced_axes(case: Dataflow) -> Iterator[Variant]:
             cut = cut.changed(node, given={"axes": [-1]})
     if cut is not whole:
         words = "when it reduces another axis than the last"
-        yield Variant("inner axis", words, "over the last axis", varied(case, cut), fragile=False)
+        yield Variant("inner axis", words, "over the last axis", varied(case, cut), not is_trusted)
 
 
 def of_negative_axes(case: Dataflow) -> Iterator[Variant]:

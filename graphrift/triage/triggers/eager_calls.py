@@ -58,11 +58,10 @@ def of_later_result(case: EagerCase) -> Iterator[Variant]:
 
 def of_tensor_numbers(case: EagerCase) -> Iterator[Variant]:
     """A pattern may take for granted that a factor or a bound is a Python number."""
-    whole = case.whole
-    for node in whole.nodes:
+    for node in case.whole.nodes:
         for name in node.reads[1:]:
-            if (arrays := whole.leaves.get(name)) and arrays[0].ndim == 0:
-                call = case.graph.nodes[node.place].substituted({name: arrays[0].item()})
+            if isinstance(value := case.recorded(name)[0], np.ndarray) and value.ndim == 0:
+                call = case.graph.nodes[node.place].substituted({name: value.item()})
                 other = _with_call(case, call)
                 words = f"when a scalar operand{place_of(case, node)} is a tensor"
                 yield Variant("number", words, "with a Python number there", other, fragile=False)

@@ -46,11 +46,15 @@ def _of_operands(study: Study, case: Any) -> Iterator[Variant]:
             yield from eager_calls.of_softmax_axes(case)
             yield from eager_calls.of_tensor_numbers(case)
             yield from eager_calls.of_permutations(case)
+        elif study.is_trusted and isinstance(case, EagerCase):
+            yield from eager_calls.of_tensor_numbers(case)
         if study.watched or error_of(study.verdict):
             yield from wiring.of_fed_weights(case)
     if study.watched:
         yield from wiring.of_late_readers(case)
     yield from shapes.of_broadcasts(case)
+    if study.is_short and study.blame:
+        yield from wiring.of_read_results(case)
 
 
 def _of_a_lone_node(case: Any) -> Iterator[Variant]:

@@ -48,7 +48,7 @@ def find_trigger(study: Study, case: Any) -> None:
     study.first(shapes.of_ranks(case))
     study.first(wiring.of_order(case))
     study.each(
-        attributes.of_reduced_axes(case),
+        attributes.of_reduced_axes(case, not study.watched),
         shapes.without_empty_results(case),
         shapes.of_channel_scales(case),
         wiring.of_constants(case),

@@ -71,6 +71,18 @@ def of_results(case: Dataflow) -> Iterator[Variant]:
             yield Variant("result", words, FIRST_OUTPUT, first, fragile=False)
 
 
+def of_read_results(case: Dataflow) -> Iterator[Variant]:
+    """A pass may take a node's first result for its only one."""
+    whole = case.whole
+    read = {name for node in whole.nodes for name in node.reads}
+    for node in whole.nodes:
+        if later := read.intersection(node.results[1:]):
+            which = "the second" if node.results[1] in later else "a later"
+            words = f"when a node reads {which} output{place_of(case, node)}"
+            first = varied(case, replace(whole, outputs=node.results[:1]))
+            yield Variant("result", words, FIRST_OUTPUT, first, fragile=False)
+
+
 def of_late_readers(case: Dataflow) -> Iterator[Variant]:
     """Such a reader may be no part of the pattern."""
     for outputs, shared in late_readers(case.whole):
