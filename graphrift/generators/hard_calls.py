@@ -10,7 +10,7 @@ from graphrift.cases.case import Case, Feed, Operation
 from graphrift.cases.evaluate import HARD
 from graphrift.cases.generated import GraphCase
 from graphrift.generators.hard_values import THEMES, Rng, hard_array
-from graphrift.ir.types import Invalid, is_float
+from graphrift.ir.types import Array, Invalid, is_float, require
 from graphrift.numerics.masks import is_steering
 from graphrift.numerics.traits import TRAITS
 from graphrift.oracles.eager import Hang
@@ -53,8 +53,15 @@ def _with_hard_constant(case: GraphCase, rng: Rng, marks: Sequence[float]) -> Gr
         name = free[int(rng.random() * len(free))]
         hard = hard_array(rng, case.graph.constants[name], None, marks)
         with suppress(Invalid):
+            require(not _drowns(case, name, hard), "the sum would be NaN for every input")
             return case.edited(case.editor().with_style(**{HARD: True}).set_constant(name, hard))
     return case
+
+
+def _drowns(case: GraphCase, name: str, hard: Array) -> bool:
+    """Whether it is one NaN that is added to a whole tensor. A fusion may refuse that for an epsilon."""
+    is_added = any(each.op == "add" and name in each.inputs for each in case.operations())
+    return is_added and hard.size == 1 and bool(hard != hard)
 
 
 def hard_feeds(case: Case, rng: Rng, count: int, marks: Sequence[float] = ()) -> list[Feed]:

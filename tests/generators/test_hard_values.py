@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphrift.generators.builder import Builder, Target
-from graphrift.generators.hard_calls import hard_feeds
+from graphrift.generators.hard_calls import hard_feeds, hardened
 from graphrift.generators.hard_values import THEMES, hard_array, hard_scalar
 from graphrift.ir.types import FLOATS, INTS, NUMPY
 from graphrift.ops.choices import SeededChoices
@@ -52,3 +52,13 @@ def test_what_goes_into_an_index_stays():
     assert len(feeds) == 12
     assert all(feed[place.name] is case.feeds[0][place.name] for feed in feeds)
     assert not all(np.isfinite(feed[table.name]).all() for feed in feeds)
+
+
+@pytest.mark.parametrize(("op", "may_be_nan"), [("add", False), ("maximum", True)])
+def test_a_scalar_that_is_added_is_never_nan(monkeypatch, op, may_be_nan):
+    monkeypatch.setattr("graphrift.generators.hard_calls.HARD_CONSTANTS", 1)
+    g = Builder(SeededChoices(0), Target("onnx"), symbolic=False, style={})
+    case = g.finish(g.apply(op, g.feeding([np.float32([1, 2])], "float32", (2,)), g.constant(0.5, "float32")))
+    rng = np.random.default_rng(0)
+    constants = [x for _ in range(100) for x in hardened(case, rng, 0).graph.constants.values()]
+    assert np.isnan(constants).any() == may_be_nan and np.isinf(constants).any()

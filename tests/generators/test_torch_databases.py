@@ -247,6 +247,12 @@ def test_no_bound_wraps_around(dtype, bound, refused):
     assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros(1, dtype)})) == refused
 
 
+@pytest.mark.parametrize(("op", "refused"), [("fmod", True), ("floor_divide", True), ("add", False)])
+def test_no_divisor_wraps_around(op, refused):
+    graph = Graph("torch", {"x": ()}, [Node("y", f"torch.{op}", (Ref("x"), -2))], ["y"])
+    assert bool(misfits(graph, {"x": np.zeros(1, "uint8")})) == refused
+
+
 @pytest.mark.parametrize(
     ("op", "rest", "second", "refused"),
     [

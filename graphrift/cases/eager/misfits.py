@@ -30,9 +30,9 @@ def may_skip_axes(graph: Graph) -> bool:
 def _misfits(node: Node, operands: list[Any]) -> bool:
     shapes = [x.shape if isinstance(x, np.ndarray) else None for x in operands]
     first, *rest = shapes or [None]
-    if first is not None and operands[0].dtype.kind == "u" and "bounds" in kinds.traits(node):
-        # A negative bound wraps around, so that a clamp to -3 gives 253.
-        return any(type(bound) is int and bound < 0 for bound in (*node.args, *node.kwargs.values()))
+    if first is not None and operands[0].dtype.kind == "u" and kinds.traits(node) & {"bounds", "divides"}:
+        # A negative bound or divisor wraps around, so that a clamp to -3 gives 253.
+        return any(type(number) is int and number < 0 for number in (*node.args, *node.kwargs.values()))
     if first is not None and rest and rest[0] is not None and _is_out_of_range(node, first, operands[1]):
         return True
     if kinds.updates_statistics(node):
