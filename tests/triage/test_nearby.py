@@ -30,8 +30,8 @@ from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.finding import Finding
 from graphrift.triage.nearby import with_nearby
 from graphrift.triage.store import read_finding
-from graphrift.triage.triggers.attributes import of_lists, of_open_ends, of_reduced_axes
-from graphrift.triage.triggers.constants import of_equals, of_factors, of_scales
+from graphrift.triage.triggers.attributes import of_lists, of_negative_axes, of_open_ends, of_reduced_axes
+from graphrift.triage.triggers.constants import of_equals, of_factors, of_scalars, of_scales
 from graphrift.triage.triggers.eager_calls import of_permutations, of_tensor_numbers
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases
@@ -443,6 +443,21 @@ def test_a_later_result_that_a_node_reads_is_named():
     (variant,) = of_read_results(OnnxCase(model, [{"x": np.float32([1, 2])}]))
     assert variant.words == "when a node reads the second output of Dropout"
     assert list(variant.case.output_names()) == ["z"]
+
+
+def test_the_operand_of_a_reduction_is_counted_from_the_front():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]> m (float[2,3] x) => (float[1,3] y) <int64[1] k = {-2}>'
+        " { y = ReduceSum(x, k) }"
+    )
+    (variant,) = of_negative_axes(OnnxCase(model, [{"x": np.ones((2, 3), "f")}]), True)
+    assert [x.tolist() for x in variant.case.whole.constants.values()] == [[0]]
+
+
+def test_a_scalar_never_gets_the_value_of_another():
+    case = hard(lambda g, x: g.add(g.mul(x, g.constant(-1, "float32")), g.constant(1, "float32")), [1.0])
+    tried = [[x.item() for x in one.case.whole.constants.values()] for one in of_scalars(case)]
+    assert tried == [[0.5, 1], [-1, 0.5], [-1, 0]]
 
 
 def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):

@@ -68,13 +68,17 @@ def of_reduced_axes(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
         yield Variant("inner axis", words, "over the last axis", varied(case, cut), not is_trusted)
 
 
-def of_negative_axes(case: Dataflow) -> Iterator[Variant]:
-    """The same axes, counted from the front."""
+def of_negative_axes(case: Dataflow, is_model: bool) -> Iterator[Variant]:
+    """The same axes, counted from the front. In a model, a reduction takes them as an operand."""
     whole = cut = case.whole
-    for node, name, text in _attributes(case):
-        if name in AXES and (_integers(text) < 0).any() and node.reads:
+    stated = {(node.place, name): _integers(text) for node, name, text in _attributes(case) if name in AXES}
+    reductions = (node for node in whole.nodes if node.op.startswith("reduce_"))
+    given = {(node.place, "axes"): _list_of(case, node) for node in reductions} if is_model else {}
+    for (place, name), axes in (given | stated).items():
+        node = next(node for node in whole.nodes if node.place == place)
+        if (axes < 0).any() and node.reads:
             rank = max(np.ndim(case.recorded(value)[0]) for value in (node.reads[0], node.results[0]))
-            forward = _integers(text) % max(rank, 1)
+            forward = axes % max(rank, 1)
             cut = cut.changed(cut.nodes[whole.nodes.index(node)], given={name: forward.tolist()})
     if cut is not whole:
         yield Variant(

@@ -33,11 +33,12 @@ def of_equals(case: Dataflow) -> Iterator[Variant]:
 def of_scalars(case: Dataflow) -> Iterator[Variant]:
     """A rewrite may be right for only some of the numbers that it takes, such as a slope below 1."""
     constants = _data_constants(case.whole)
+    taken = {x.item() for x in constants.values() if x.size == 1}  # A rewrite may mix two constants up.
     for node in case.whole.nodes:
         for name in (name for name in node.reads if name in constants and constants[name].size == 1):
             old = constants[name].item()
             news = (2 if 0 < old < 1 else 0.5, _NEUTRAL.get(node.op, old))
-            for new in (new for new in news if new != old and is_float(constants[name].dtype)):
+            for new in (new for new in news if new not in taken and is_float(constants[name].dtype)):
                 other = varied(case, case.whole.mapped(partial(_filled, new), [name]))
                 words = f"with {old:g} as an operand{place_of(case, node)}"
                 yield Variant("number", words, f"with {new} in its place", other)

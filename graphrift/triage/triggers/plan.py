@@ -45,6 +45,7 @@ def find_trigger(study: Study, case: Any) -> None:
             study.each(values.of_data(case, is_faint(study.verdict)))
     else:
         study.each(constants.of_zeros(case))
+    is_model = DIALECTS[case.dialect].onnx_model
     study.first(shapes.of_ranks(case))
     study.first(wiring.of_order(case))
     study.each(
@@ -56,15 +57,15 @@ def find_trigger(study: Study, case: Any) -> None:
         wiring.of_bodies(case),
         wiring.of_fed_settings(case),
         () if study.first(values.of_stray_indices(case)) else values.of_indices(case),
-        attributes.of_negative_axes(case),
+        attributes.of_negative_axes(case, is_model),
         attributes.of_open_ends(case),
     )
+    study.forget("inner axis", "index axis" in study.trigger)  # It is right over that very axis.
     # Fewer indices repeat less.
     if study.is_short and not study.trigger.keys() & {"symbolic", "index twice"}:
         study.each(shapes.of_largest_size(case, lambda size: size // 2))
     if study.blame and len(case.operations()) == 1 and not study.trigger.keys() & {"empty", "symbolic"}:
         study.each(shapes.without_single_axes(case))
-    is_model = DIALECTS[case.dialect].onnx_model
     # Leaving out one argument may change how the others are spelled.
     if is_model or not (isinstance(case, GraphCase) and study.first(spelling.of_spelling(case))):
         _attributes(study, case)

@@ -150,6 +150,8 @@ class Study:
         """Most passes match only on constants, an option only chooses the way to the bug, and some
         operators take only one dtype."""
         told = self.trigger.keys() - ({"dtype"} - self.borne_out)
+        if self.verdict.symptom == "wrong-value":  # No opset makes a result wrong by itself.
+            told -= {"opset"}
         return all(key.startswith(("constant", OPTION)) for key in told)
 
     @property
