@@ -111,6 +111,8 @@ def _is_same(verdict: Verdict, finding: Finding) -> bool:
     outcome = "disputed" if finding.disputed else "failed"
     if (verdict.outcome, verdict.system, verdict.symptom) != (outcome, finding.system, finding.symptom):
         return False
+    if all(message.startswith("killed by") for message in (verdict.message, finding.message)):
+        return True  # Which signal a damaged heap ends in is chance, and no part of a signature.
     # Another version may have normalized by other rules, or taken another line of the error for its message.
     lines = verdict.failure.error.splitlines() if verdict.failure else []
     said = (verdict.message, *lines, *(line.partition("Error: ")[2] for line in lines))

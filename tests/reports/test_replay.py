@@ -60,6 +60,16 @@ def test_another_version_may_have_stored_another_line_of_the_error(workers, add_
     assert replay(workers, {route.name: route}, add_run("run", finding).folder(finding)).result == result
 
 
+@pytest.mark.parametrize(
+    ("stored", "result"), [("killed by SIGSEGV", "still fails"), ("KeyError: 'x'", "fails differently")]
+)
+def test_one_signal_stands_for_another(workers, add_run, bug, stored, result):
+    fault = Stage("optimize", "onnxscript", "os.abort()", ("import os",))
+    route = Route("onnxscript", "onnx", "onnxscript", "", lambda options: (fault,), ort.BASELINE, ())
+    finding = bug(symptom="crash", message=stored)
+    assert replay(workers, {route.name: route}, add_run("run", finding).folder(finding)).result == result
+
+
 @pytest.mark.parametrize(("rate", "result"), [(1.0, "fixed"), (0.3, "still fails")])
 def test_a_flaky_finding_gets_several_fresh_workers(workers, add_run, bug, tmp_path, rate, result):
     log = tmp_path / "pids"
