@@ -269,6 +269,14 @@ def test_indices_and_targets_keep_to_their_range(op, rest, second, refused):
     assert bool(misfits(graph, {"x": np.zeros((3, 2)), "z": np.array(second)})) == refused
 
 
+@pytest.mark.parametrize("op", ["conv3d", "conv_transpose1d"])
+@pytest.mark.parametrize(("bias", "refused"), [("float64", True), ("float32", False)])
+def test_a_convolution_has_one_dtype(op, bias, refused):
+    node = Node("y", f"torch.nn.functional.{op}", (Ref("x"), Ref("x"), Ref("b")))
+    values = {"x": np.zeros(1, "float32"), "b": np.zeros(1, bias)}
+    assert bool(misfits(Graph("torch", {"x": (), "b": ()}, [node], ["y"]), values)) == refused
+
+
 @pytest.mark.parametrize(("window", "refused"), [([2, 0], True), ([2, 1], False)])
 def test_no_pool_has_an_empty_window(window, refused):
     node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))

@@ -1,4 +1,4 @@
-"""Operands that lack their documented sizes or range, where PyTorch's kernel goes on regardless."""
+"""Operands that lack their documented sizes, dtypes or range, where PyTorch's kernel goes on regardless."""
 
 from collections.abc import Mapping
 from math import prod
@@ -35,6 +35,8 @@ def _misfits(node: Node, operands: list[Any]) -> bool:
         return any(type(number) is int and number < 0 for number in (*node.args, *node.kwargs.values()))
     if first is not None and rest and rest[0] is not None and _is_out_of_range(node, first, operands[1]):
         return True
+    if kinds.canonical(node) in ("conv", "conv_transpose"):  # It refuses a mix, but not on every path.
+        return len({x.dtype for x in operands if isinstance(x, np.ndarray)}) > 1
     if kinds.updates_statistics(node):
         return first is not None and len(first) > 1 and any(x not in (None, first[1:2]) for x in rest)
     if first is not None and (argument := _AXES.get(kinds.base(node.op))):
