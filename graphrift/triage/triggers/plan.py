@@ -16,7 +16,7 @@ from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import first_failing
 from graphrift.reduction.values import ordinary_values
 from graphrift.triage.causes import shares_inputs
-from graphrift.triage.conditions import OPTION, STEERING
+from graphrift.triage.conditions import STEERING
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
 from graphrift.triage.triggers import (
@@ -79,10 +79,7 @@ def find_trigger(study: Study, case: Any) -> None:
         last_resort.guess(study, model or case)
     if study.knows_little and study.watched and study.verdict.failure and model:
         _unread_result(study, model)
-    # A small epsilon or a fork may be just a part of the pattern, in which something else is at fault.
-    if any(not key.startswith(("constant", OPTION)) for key in study.borne_out & study.trigger.keys()):
-        for key in ("values", "second use"):
-            study.forget(key, key in study.only_to_match)
+    study.forget_the_pattern()
 
 
 def _leftovers(study: Study, case: Dataflow) -> None:

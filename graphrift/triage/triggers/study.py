@@ -152,17 +152,27 @@ class Study:
         told = self.trigger.keys() - ({"dtype"} - self.borne_out)
         if self.verdict.symptom == "wrong-value":  # No opset makes a result wrong by itself.
             told -= {"opset"}
-        return all(key.startswith(("constant", OPTION)) for key in told)
+        return _say_little(told)
 
     @property
     def is_trusted(self) -> bool:
         """In so few nodes, an error that goes away has been cured, even if its pass no longer matches."""
         return self.is_short and bool(error_of(self.verdict))
 
+    def forget_the_pattern(self) -> None:
+        """A small epsilon or a fork may be just a part of a pattern, in which something else is at fault."""
+        if not _say_little(self.borne_out & self.trigger.keys()):
+            for key in ("values", "second use"):
+                self.forget(key, key in self.only_to_match)
+
     def forget(self, key: str, is_doubtful: object) -> None:
         """For a condition that the reducer has left and no experiment has borne out."""
         if is_doubtful:
             self.trigger.pop(key, None)
+
+
+def _say_little(keys: Iterable[str]) -> bool:
+    return all(key.startswith(("constant", OPTION)) for key in keys)
 
 
 def _gets_further(verdict: Verdict, than: Verdict) -> bool:

@@ -83,22 +83,13 @@ def of_indices(case: Dataflow) -> Iterator[Variant]:
         ways = [whole.mapped(change, negative) for change in (_positive, lambda _, x: np.asarray(x.clip(0)))]
         words, right = "with a negative index or axis", "when no index or axis is negative"
         yield Variant("index", words, right, varied(case, *ways))
-    if repeated := [name for name in indexed(whole) & indices.keys() if _repeats_a_row(indices[name])]:
-        ways = [whole.mapped(change, repeated) for change in (_counting_down, _other_places)]
-        apart = varied(case, *ways)
-        yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
-    elif batches := [name for name in indexed(whole) & indices.keys() if _repeats_across(indices[name])]:
-        # There may be fewer places than indices, so only the first batch stays, with its updates.
-        batch = indices[batches[0]].shape[:-1]
-        along = [name for name, (x, *_) in whole.leaves.items() if x.shape[: len(batch)] == batch]
-        apart = varied(case, whole.mapped(lambda _, x: x[:1], along))
-        yield Variant("index twice", "with a repeated index", "when no index repeats", apart)
+    if ways := _without_repeats(whole):
+        yield Variant("index twice", "with a repeated index", "when no index repeats", varied(case, *ways))
 
 
 def of_narrow_indices(case: Dataflow) -> Iterator[Variant]:
     """A converter may hand them on to an operator that takes only int64."""
-    indices = indices_of(case.whole)
-    if narrow := [name for name in indexed(case.whole) & indices.keys() if indices[name].dtype == np.int32]:
+    if narrow := [name for name, x in places_of(case.whole).items() if x.dtype == np.int32]:
         wide = varied(case, case.whole.mapped(partial(cast, "int64"), narrow))
         yield Variant("index dtype", "with int32 indices", "with int64 indices", wide, fragile=False)
 
@@ -144,10 +135,28 @@ def indexed(whole: Cut) -> set[str]:
     return {name for node in whole.nodes if "indexes" in traits_of(node.op) for name in node.reads}
 
 
+def places_of(whole: Cut) -> dict[str, Array]:
+    """The indices proper, without axes and shapes."""
+    read = indexed(whole)
+    return {name: x for name, x in indices_of(whole).items() if name in read}
+
+
 def settings_of(whole: Cut) -> set[str]:
     """The scalars that are no data of their operator, such as the value to pad with."""
     later = {name for node in whole.nodes if not (broadcasts(node) or node.inner) for name in node.reads[1:]}
     return {name for name, arrays in whole.leaves.items() if name in later and arrays[0].ndim == 0}
+
+
+def _without_repeats(whole: Cut) -> list[Cut]:
+    """The ways to try, or none if no index repeats."""
+    places = places_of(whole)
+    if repeated := [name for name, x in places.items() if _repeats_a_row(x)]:
+        return [whole.mapped(change, repeated) for change in (_counting_down, _other_places)]
+    if batches := [x.shape[:-1] for x in places.values() if _repeats_across(x)]:
+        # There may be fewer places than indices, so only the first batch stays, with its updates.
+        along = [name for name, (x, *_) in whole.leaves.items() if x.shape[: len(batches[0])] == batches[0]]
+        return [whole.mapped(lambda _, x: x[:1], along)]
+    return []
 
 
 def _nudged(last_places: int, _: str, array: Array) -> Array:
@@ -177,8 +186,10 @@ def _repeats_a_row(array: Array) -> bool:
 
 def _repeats_across(array: Array) -> bool:
     """Whether rows of coordinates repeat from one batch to another, but not within the first."""
-    rows = (x.reshape(-1, x.shape[-1]) for x in (array, array[:1])) if array.ndim > 2 and array.size else ()
-    return list(map(_repeats_a_row, rows)) == [True, False]
+    if array.ndim <= 2 or not array.size:
+        return False
+    every, first = (x.reshape(-1, x.shape[-1]) for x in (array, array[0]))
+    return _repeats_a_row(every) and not _repeats_a_row(first)
 
 
 def _has_negatives(array: Array) -> bool:

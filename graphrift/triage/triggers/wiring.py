@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from graphrift.reduction.cut import Dataflow
+from graphrift.reduction.cut import Dataflow, Node
 from graphrift.reduction.nodes import COMMUTING, constant_first, late_readers
 from graphrift.reduction.operands import data_of
 from graphrift.triage.conditions import SECOND_USE
-from graphrift.triage.triggers.values import indexed, indices_of, settings_of
+from graphrift.triage.triggers.values import indexed, indices_of, places_of, settings_of
 from graphrift.triage.triggers.variant import Variant, place_of, varied
 
 FIRST_OUTPUT = "for its first output"
@@ -43,7 +43,7 @@ def of_fed_settings(case: Dataflow) -> Iterator[Variant]:
 def of_constant_indices(case: Dataflow) -> Iterator[Variant]:
     """A compiler may fold one into a number, where its operator takes only a tensor."""
     whole = case.whole
-    if names := whole.constants.keys() & indexed(whole) & indices_of(whole).keys():
+    if names := whole.constants.keys() & places_of(whole):
         is_scalar = not any(whole.constants[name].ndim for name in names)
         fed = varied(case, whole.with_constants(whole.constants.keys() - names))
         words = f"with a constant {'scalar ' * is_scalar}index"
@@ -66,9 +66,7 @@ def of_results(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
     for node in whole.nodes:
         if len(whole.outputs) == 1 and whole.outputs[0] in node.results[1:]:
-            words = output_words(whole.outputs[0] == node.results[1])
-            first = varied(case, replace(whole, outputs=node.results[:1]))
-            yield Variant("result", words, FIRST_OUTPUT, first, fragile=False)
+            yield _first_output(case, node, output_words(whole.outputs[0] == node.results[1]))
 
 
 def of_read_results(case: Dataflow) -> Iterator[Variant]:
@@ -78,9 +76,7 @@ def of_read_results(case: Dataflow) -> Iterator[Variant]:
     for node in whole.nodes:
         if later := read.intersection(node.results[1:]):
             which = "the second" if node.results[1] in later else "a later"
-            words = f"when a node reads {which} output{place_of(case, node)}"
-            first = varied(case, replace(whole, outputs=node.results[:1]))
-            yield Variant("result", words, FIRST_OUTPUT, first, fragile=False)
+            yield _first_output(case, node, f"when a node reads {which} output{place_of(case, node)}")
 
 
 def of_late_readers(case: Dataflow) -> Iterator[Variant]:
@@ -103,3 +99,8 @@ def of_bodies(case: Dataflow) -> Iterator[Variant]:
 
 def output_words(is_second: bool) -> str:
     return f"for {'its second' if is_second else 'a later'} output"
+
+
+def _first_output(case: Dataflow, node: Node, words: str) -> Variant:
+    first = varied(case, replace(case.whole, outputs=node.results[:1]))
+    return Variant("result", words, FIRST_OUTPUT, first, fragile=False)
