@@ -132,6 +132,8 @@ _REFUSALS = (
     r"NOT_IMPLEMENTED",
     # In a transformer, positions and tokens count from zero.
     r"position_ids value -\d+ |EmbedLayerNormalization node.*input index out of range",
+    # The tables that the rotary fusion makes end there on purpose, as its source says, to save memory.
+    r"position_ids value \d+ .*out of range \[0, 131072\)",
 )
 
 # ONNX's checker is not asked, since it knows none of the fused operators.

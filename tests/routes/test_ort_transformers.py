@@ -93,6 +93,24 @@ def test_a_negative_token_is_unsupported(workers):
     assert judge(workers, subject).outcome == "unsupported"
 
 
+@pytest.mark.parametrize(("last", "outcome"), [(100, "passed"), (131072, "unsupported")])
+def test_a_position_past_the_tables_of_the_rotary_fusion_is_unsupported(workers, last, outcome):
+    def rotary(g):
+        query = g.transpose(g.input("float32", (1, 2, 1, 2)), perm=[0, 2, 1, 3])
+        positions = g.feeding([np.array([[0, last]])], "int64", (1, 2))
+        steps = g.cast(g.unsqueeze(positions, axes=[1]), to="float32")
+        turns = g.transpose(g.matmul(g.constant([[[2**-10]]], "float32"), steps), perm=[0, 2, 1])
+        turns = g.concat(turns, turns, axis=-1)
+        cos, sin = (g.unsqueeze(g.mul(g.apply(op, turns), 1), axes=[1]) for op in ("cos", "sin"))
+        first, second = (
+            g.slice(query, starts=[start], ends=[end], axes=[3], steps=[1], spelling=transformers.BY_HALVES)
+            for start, end in ((0, 1), (1, transformers.LAST))
+        )
+        return g.add(g.mul(query, cos), g.mul(g.concat(g.neg(second), first, axis=-1), sin))
+
+    assert judge(workers, trial(rotary)).outcome == outcome
+
+
 def test_an_invalid_model_is_known_by_the_runtime_s_words(workers):
     g = Builder(SeededChoices(), Target("onnx"), symbolic=False, style={})
     y = g.add(g.input("float32", (2,)), 1)
