@@ -84,6 +84,8 @@ _ERRORS = {
     "branch connection": r"Non-existent connection in (?:then|else)-branch",
     # IREE links one small C library, both for kernels and when it evaluates constants.
     "unlinked function": r"^undefined symbol",
+    # AOTAutograd saves an input for the backward pass, and then copies the graph's write into it.
+    "saved input overwritten": r"modified by an inplace operation: .* of torch::autograd::C",
     # One macro writes TVM's sum, difference and product, and takes whatever is no integer for a float.
     "arithmetic of bools": r"kDLFloat\)\) is false: @ codegen_llvm\.cc:.*::Create(?:Add|Sub|Mul)\(",
     # One function of TVM's PyTorch frontend converts all unary operators.

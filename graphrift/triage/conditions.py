@@ -78,7 +78,8 @@ def remaining(
     conditions |= {
         OPTION + name: option_words(name, value, tracker) for name, value in options.items() if name != OFF
     }
-    uses = [*outputs, *(name for each in operations for name in set(each.inputs))]
+    # A backward pass starts from the outputs, and is no second use of them.
+    uses = [*outputs, *(name for each in operations if each.op != "gradient" for name in set(each.inputs))]
     if len(outputs) > 1 and any(uses.count(name) > 1 for name in computed):
         conditions["second use"] = SECOND_USE
     return conditions

@@ -15,6 +15,7 @@ from graphrift.progress import announce
 from graphrift.reduction.cut import Dataflow
 from graphrift.reduction.passes import REVIEWED
 from graphrift.reduction.search import Search, Suspect
+from graphrift.routes.shared_code import shared_error
 from graphrift.triage.fading import fades
 from graphrift.triage.signature import error_of
 
@@ -125,7 +126,8 @@ class Reduction:
 def same_failure(a: Verdict, b: Verdict) -> bool:
     def traits(verdict: Verdict) -> tuple[object, ...]:
         kind = verdict.failure.kind if verdict.failure else None
-        how = () if verdict.runs_away else (verdict.symptom, kind, error_of(verdict))
+        error = error_of(verdict)
+        how = () if verdict.runs_away else (verdict.symptom, kind, shared_error(error) or error)
         return verdict.outcome, verdict.stage, verdict.system, how
 
     return traits(a) == traits(b)

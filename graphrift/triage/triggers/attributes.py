@@ -123,10 +123,15 @@ def _integers(text: str) -> Array:
     return np.array(ast.literal_eval(text) if is_plain else ())
 
 
+def integers_of(case: Dataflow, node: Node, name: str) -> Array:
+    """Those of one attribute. Empty if the node does not state it."""
+    texts = (text for one, key, text in _attributes(case) if (one.place, key) == (node.place, name))
+    return _integers(next(texts, ""))
+
+
 def _list_of(case: Dataflow, node: Node) -> Array:
     """Its `axes` or `pads`, or else the constant that is its second operand."""
-    own = {name: text for one, name, text in _attributes(case) if one is node}
-    stated = (_integers(own[name]) for name in ("axes", "pads") if name in own)
+    stated = (own for name in ("axes", "pads") if (own := integers_of(case, node, name)).size)
     operands = (case.whole.constants.get(name, ()) for name in node.reads[1:2])
     return np.ravel(next(chain(stated, operands), ()))
 

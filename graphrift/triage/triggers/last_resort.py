@@ -7,7 +7,7 @@ from graphrift.cases.eager.case import EagerCase
 from graphrift.reduction.values import whole_numbers
 from graphrift.triage.fading import is_faint
 from graphrift.triage.signature import error_of
-from graphrift.triage.triggers import attributes, constants, eager_calls, shapes, values, wiring
+from graphrift.triage.triggers import attributes, constants, eager_calls, edges, shapes, values, wiring
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant
 
@@ -22,7 +22,7 @@ def guess(study: Study, case: Any) -> None:
     elif is_lone:
         study.first(_of_a_lone_node(case))
     elif study.watched:
-        study.first(_of_a_pattern(case, study.is_trusted))
+        study.first(edges.of_last_shape(case, study.verdict.mismatch), _of_a_pattern(case, study.is_trusted))
     elif study.is_trusted:
         study.first(shapes.of_long_constants(case, study.is_trusted), shapes.of_biases(case))
 
@@ -42,12 +42,10 @@ def _of_operands(study: Study, case: Any) -> Iterator[Variant]:
     if study.is_short and study.verdict.symptom == "wrong-shape":  # Then values decide the shape.
         yield from values.of_data(case, False)
     if len(case.operations()) > 1:
-        if study.watched and isinstance(case, EagerCase):
-            yield from eager_calls.of_softmax_axes(case)
+        if isinstance(case, EagerCase) and (study.watched or study.is_trusted):
+            yield from eager_calls.of_softmax_axes(case) if study.watched else ()
             yield from eager_calls.of_tensor_numbers(case)
-            yield from eager_calls.of_permutations(case)
-        elif study.is_trusted and isinstance(case, EagerCase):
-            yield from eager_calls.of_tensor_numbers(case)
+            yield from eager_calls.of_permutations(case) if study.watched else ()
         if study.watched or error_of(study.verdict):
             yield from wiring.of_fed_weights(case)
     if study.watched:
@@ -77,3 +75,4 @@ def _of_a_pattern(case: Any, is_trusted: bool) -> Iterator[Variant]:
     yield from constants.of_factors(case)
     yield from shapes.of_biases(case)
     yield from wiring.of_order(case, ("pow", "sub", "div"))
+    yield from edges.of_new_axes(case)

@@ -23,6 +23,7 @@ from graphrift.triage.triggers import (
     attributes,
     constants,
     eager_calls,
+    edges,
     last_resort,
     shapes,
     spelling,
@@ -46,7 +47,8 @@ def find_trigger(study: Study, case: Any) -> None:
     else:
         study.each(constants.of_zeros(case))
     is_model = DIALECTS[case.dialect].onnx_model
-    study.first(shapes.of_ranks(case))
+    study.first(shapes.of_ranks(case), edges.of_expansions(case))
+    overhangs = study.first(edges.of_overhangs(case))
     study.first(wiring.of_order(case))
     study.each(
         attributes.of_reduced_axes(case, not study.watched),
@@ -55,15 +57,18 @@ def find_trigger(study: Study, case: Any) -> None:
         wiring.of_constants(case),
         wiring.of_results(case),
         wiring.of_bodies(case),
+        edges.of_exchanges(case),
+        edges.of_uneven_parts(case),
+        edges.of_index_shapes(case),
         wiring.of_fed_settings(case),
-        () if study.first(values.of_stray_indices(case)) else values.of_indices(case),
+        () if overhangs or study.first(values.of_stray_indices(case)) else values.of_indices(case),
         attributes.of_negative_axes(case, is_model),
         attributes.of_open_ends(case),
     )
     study.forget("inner axis", "index axis" in study.trigger)  # It is right over that very axis.
-    # Fewer indices repeat less.
-    if study.is_short and not study.trigger.keys() & {"symbolic", "index twice"}:
-        study.each(shapes.of_largest_size(case, lambda size: size // 2))
+    # Fewer indices repeat less, and another size moves the end of an axis.
+    if study.is_short and not study.trigger.keys() & {"symbolic", "index twice", edges.OVERHANG}:
+        _sizes(study, case)
     if study.blame and len(case.operations()) == 1 and not study.trigger.keys() & {"empty", "symbolic"}:
         study.each(shapes.without_single_axes(case))
     # Leaving out one argument may change how the others are spelled.
@@ -96,7 +101,7 @@ def _leftovers(study: Study, case: Dataflow) -> None:
         right = "when no tensor is empty"
         if shapes.is_given_empty(whole):
             study.vary("empty", words, tensors.no_empty_axes, right)
-        elif not study.cures(Variant("empty", words, right, varied(case, shapes.larger(whole)), False)):
+        elif not study.cures(Variant("empty", words, right, shapes.filled(case), False)):
             # A long pattern has empty slices as soon as its sizes are 1.
             study.forget("empty", not study.is_short)
     else:
@@ -128,11 +133,18 @@ def _dtypes(study: Study, case: Dataflow) -> None:
     ):
         # The reducer could try no other type for a body, a shape or a condition.
         only_steer = set(words.removeprefix("for ").split(" and ")).issubset(STEERING)
-        study.forget("dtype", only_steer or any(node.inner for node in whole.nodes))
+        study.forget("dtype", only_steer or study.has_bodies)
+
+
+def _sizes(study: Study, case: Dataflow) -> None:
+    if study.first(shapes.of_largest_size(case, lambda size: size // 2)) and error_of(study.verdict):
+        # A check that forgets to broadcast may hold by chance for small sizes.
+        study.forget("size", "rank" not in study.trigger and study.first(shapes.of_unequal_operands(case)))
 
 
 def _attributes(study: Study, case: Dataflow) -> None:
-    told = attributes.AXES if study.trigger.keys() & {"index axis", "inner axis"} else ()
+    told: tuple[str, ...] = attributes.AXES if study.trigger.keys() & {"index axis", "inner axis"} else ()
+    told += ("start", "end") * (edges.OVERHANG in study.trigger)
     variants = list(attributes.of_optional(case, not study.watched, told))
     study.each(variants)
     # A default may not fit the sizes that the reducer has left, or may be an axis with only one element.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrift.ir.types import Array, is_float
+from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.reduction.cut import Cut, Dataflow, Node
 from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.search import Search
@@ -25,33 +25,33 @@ def of_ranks(case: Dataflow) -> Iterator[Variant]:
     whole, data = case.whole, data_of(case.whole)
     if shapes := _raising_ranks(case):
         words, right = "when broadcasting raises the rank", "when the rank stays"
-        yield Variant("rank", words, right, _resized(case, shapes), fragile=False)
+        yield Variant("rank", words, right, resized_leaves(case, shapes), fragile=False)
     elif shapes := _widening(case):
         narrow = whole.mapped(lambda name, x: np.array(x[tuple(map(slice, shapes[name]))]), shapes)
         words, right = "when broadcasting widens the result", "when the shape stays"
         yield Variant("rank kept", words, right, varied(case, narrow), fragile=False)
     if scalars := {name: (1,) for name, x in first_operands(whole).items() if x.ndim == 0}:
-        yield Variant("scalar", "on a scalar", "on a tensor of rank 1", _resized(case, scalars))
+        yield Variant("scalar", "on a scalar", "on a tensor of rank 1", resized_leaves(case, scalars))
     factors = {node.reads[-1] for node in whole.nodes if node.op == "matmul"} & data.keys()
     if columns := {name: (data[name].size, 1) for name in factors if data[name].ndim == 1}:
         words, right = "with a vector as a factor", "with a matrix in its place"
-        yield Variant("rank 1", words, right, _resized(case, columns), fragile=False)
+        yield Variant("rank 1", words, right, resized_leaves(case, columns), fragile=False)
 
 
 def of_broadcasts(case: Dataflow) -> Iterator[Variant]:
     """An operand with another shape than the usual one of a bias: one element for each channel."""
     data = data_of(case.whole)
     for node in reversed(case.whole.nodes):
-        target, where = _shape(case, node.results[0]), place_of(case, node)
+        target, where = shape_of(case, node.results[0]), place_of(case, node)
         for name in _stretched(node):
-            own = _shape(case, name)
+            own = shape_of(case, name)
             if name in data and own != target[-1:] and (own != target or name in case.whole.constants):
                 what = f"an operand{where} of shape {list(own)}" if own else f"a scalar as an operand{where}"
                 for new in (new for new in dict.fromkeys((target[-1:], target)) if new != own):
-                    other = _resized(case, {name: new})
+                    other = resized_leaves(case, {name: new})
                     yield Variant("rank apart", f"with {what}", f"with the shape {list(new)} there", other)
             elif (weight := _weight_behind(case.whole, name)) and own[-1:] != target[-1:]:
-                other = _resized(case, {weight: (*_shape(case, weight)[:-1], *target[-1:])})
+                other = resized_leaves(case, {weight: (*shape_of(case, weight)[:-1], *target[-1:])})
                 words = "when the result of a matrix product is broadcast"
                 yield Variant("rank apart", words, "when it has the full width", other)
 
@@ -60,12 +60,12 @@ def of_biases(case: Dataflow) -> Iterator[Variant]:
     """Even the usual shape of a bias is broadcast, which a rewrite may overlook."""
     data = data_of(case.whole)
     for node in reversed(case.whole.nodes):
-        target = _shape(case, node.results[0])
+        target = shape_of(case, node.results[0])
         if biases := {
             k: target for k in _stretched(node) if k in data and data[k].shape == target[-1:] != target
         }:
             words = f"when an operand{place_of(case, node)} is broadcast"
-            yield Variant("rank apart", words, "when it has the full shape", _resized(case, biases))
+            yield Variant("rank apart", words, "when it has the full shape", resized_leaves(case, biases))
 
 
 def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
@@ -74,19 +74,26 @@ def of_a_lone_node(case: Dataflow) -> Iterator[Variant]:
     rank = max(map(len, shapes.values()), default=0)
     if lower := {name: (1,) * (rank - len(own)) + own for name, own in shapes.items() if 0 < len(own) < rank}:
         yield Variant(
-            "rank", "with operands of different ranks", "when they are equal", _resized(case, lower)
+            "rank", "with operands of different ranks", "when they are equal", resized_leaves(case, lower)
         )
     if len(shapes) == 1 and rank > 1:
         ((name, own),) = shapes.items()
         for new in range(rank - 1, 0, -1):
-            other = _resized(case, {name: (*own[: new - 1], prod(own[new - 1 :]))})
+            other = resized_leaves(case, {name: (*own[: new - 1], prod(own[new - 1 :]))})
             words = f"on a tensor of rank {new + 1}" + f" to {rank}" * (new + 1 < rank)
             yield Variant("rank", words, f"for rank {new}", other)
             if other is None:
                 break
+    yield from of_unequal_operands(case)
+
+
+def of_unequal_operands(case: Dataflow) -> Iterator[Variant]:
+    """Those of a lone node, both with the larger size on each axis."""
     every = {arrays[0].shape for arrays in case.whole.leaves.values()}
-    if len(every) == len(case.whole.leaves) == 2 and len(set(map(len, every))) == 1:
-        alike = _resized(case, dict.fromkeys(case.whole.leaves, tuple(map(max, *every))))
+    if len(every) == len(case.whole.leaves) == 2 and len(case.whole.computing()) <= 1:
+        rank = max(map(len, every))
+        full = tuple(map(max, *((1,) * (rank - len(own)) + own for own in every)))
+        alike = resized_leaves(case, dict.fromkeys(case.whole.leaves, full))
         yield Variant("rank", "with operands of different shapes", "when they are equal", alike)
 
 
@@ -95,7 +102,7 @@ def of_long_constants(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
     for node in case.whole.nodes:
         if many := [name for name in _stretched(node) if np.ndim(case.whole.constants.get(name, 0))]:
             words = f"when a constant{place_of(case, node)} is no scalar"
-            other = _resized(case, dict.fromkeys(many, ()))
+            other = resized_leaves(case, dict.fromkeys(many, ()))
             yield Variant("rank apart", words, "when it is one", other, fragile=not is_trusted)
 
 
@@ -103,7 +110,7 @@ def of_channel_scales(case: Dataflow) -> Iterator[Variant]:
     constants = case.whole.constants
     settings = (name for node in case.whole.nodes if node.op.endswith("quantize") for name in node.reads[1:])
     if many := [name for name in settings if name in constants and constants[name].size > 1]:
-        other = _resized(case, dict.fromkeys(many, ()))
+        other = resized_leaves(case, dict.fromkeys(many, ()))
         yield Variant("rank of scale", "with a scale for each channel", "with a single scale", other)
 
 
@@ -112,7 +119,7 @@ def of_batches(case: Dataflow) -> Iterator[Variant]:
     batch = max((own[0] for own in shapes.values()), default=1)
     if single := {name: (batch, *own[1:]) for name, own in shapes.items() if own[0] == 1 < batch}:
         words, right = "when an input is broadcast along the batch", "when it has a row for each"
-        yield Variant("rank apart", words, right, _resized(case, single))
+        yield Variant("rank apart", words, right, resized_leaves(case, single))
 
 
 def of_largest_size(case: Dataflow, change: Callable[[int], int]) -> Iterator[Variant]:
@@ -123,14 +130,17 @@ def of_largest_size(case: Dataflow, change: Callable[[int], int]) -> Iterator[Va
         grown = whole.mapped(lambda _, x: np.resize(x, [new if n == size else n for n in x.shape]), data)
         ways = resized(Search(case, bool), {size: new}) if new < size else [grown]
         right = f"with {new} in the place of that size"
-        yield Variant("size", f"with a size of {size}", right, varied(case, *ways))
+        other = varied(case, *ways)
+        # A shape of that length would be cut short too.
+        if other and _ranks(other) == _ranks(case):
+            yield Variant("size", f"with a size of {size}", right, other)
 
 
 def without_empty_results(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
     values = (case.recorded(name)[0] for node in whole.nodes for name in node.results)
     if not is_given_empty(whole) and any(isinstance(x, np.ndarray) and not x.size for x in values):
-        full = varied(case, whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole)))
+        full = varied(case, _selecting_all(whole))
         yield Variant("selection", "when a result is empty", "when no result is empty", full, fragile=False)
 
 
@@ -138,7 +148,7 @@ def without_single_axes(case: Dataflow) -> Iterator[Variant]:
     """A pass may drop an operator that has only one element to work on."""
     data = data_of(case.whole)
     if len(data) == 1 and 1 in (own := next(iter(data.values())).shape):
-        other = _resized(case, dict.fromkeys(data, tuple(3 if size == 1 else size for size in own)))
+        other = resized_leaves(case, dict.fromkeys(data, tuple(3 if size == 1 else size for size in own)))
         yield Variant("size 1", "with an axis of size 1", "when that is longer", other, fragile=False)
 
 
@@ -159,17 +169,31 @@ def larger(whole: Cut) -> Cut:
     return whole.mapped(grown)
 
 
+def filled(case: Dataflow) -> Any:
+    """For a case with an empty result, the same with larger operands, or else with a mask that selects."""
+    masks = [name for name, (x, *_) in case.whole.leaves.items() if dtype_of(x) in ("bool", "uint8")]
+    return varied(case, larger(case.whole), *[_selecting_all(case.whole)] * bool(masks))
+
+
+def _selecting_all(whole: Cut) -> Cut:
+    return whole.mapped(lambda _, x: np.where(x, x, np.ones_like(x)), data_of(whole))
+
+
 def is_given_empty(whole: Cut) -> bool:
     return any(not arrays[0].size for arrays in whole.leaves.values())
 
 
-def _resized(case: Dataflow, shapes: Mapping[str, Shape]) -> Any:
+def resized_leaves(case: Dataflow, shapes: Mapping[str, Shape]) -> Any:
     return varied(case, case.whole.mapped(lambda name, x: np.resize(x, shapes[name]), shapes))
 
 
-def _shape(case: Dataflow, name: str) -> Shape:
+def shape_of(case: Dataflow, name: str) -> Shape:
     value = case.recorded(name)[0]
     return value.shape if isinstance(value, np.ndarray) else ()
+
+
+def _ranks(case: Dataflow) -> list[int]:
+    return [len(shape_of(case, name)) for name in case.whole.outputs]
 
 
 def _stretched(node: Node) -> list[str]:
@@ -187,9 +211,9 @@ def _broadcast_leaves(case: Dataflow) -> Iterator[tuple[str, Shape, Shape]]:
     for node in filter(broadcasts, whole.nodes):
         is_computed = not whole.leaves.keys() >= set(node.reads)
         leaves = whole.leaves.keys() if is_computed else whole.constants.keys()
-        if shapes := [_shape(case, name) for name in node.reads if name not in leaves]:
+        if shapes := [shape_of(case, name) for name in node.reads if name not in leaves]:
             other = np.broadcast_shapes(*shapes)
-            yield from ((name, _shape(case, name), other) for name in node.reads if name in leaves)
+            yield from ((name, shape_of(case, name), other) for name in node.reads if name in leaves)
 
 
 def _raising_ranks(case: Dataflow) -> dict[str, Shape]:

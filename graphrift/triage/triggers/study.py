@@ -41,9 +41,14 @@ class Study:
         """The conditions without which it is right, although the blamed pass still acts."""
         self.only_to_match: set[str] = set()
         """The reducer's conditions without which the blamed pass does not act at all."""
+        self.untried: set[str] = set()
+        """The reducer's conditions without which there is no valid case."""
         self.defaults: dict[str, Any] = {}
         """Those of the project's own defaults under which it fails alike."""
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
+        self.has_bodies = isinstance(case := self.trial.case, Dataflow) and any(
+            node.inner for node in case.whole.nodes
+        )
         self.blame = diagnosis.blame.passes
         self.unmatched: list[tuple[Variant, Verdict]] = []
         """Variants that are right, but only because no blamed pass acts on them."""
@@ -99,6 +104,7 @@ class Study:
         mismatch = self.verdict.mismatch
         suspect = Suspect(mismatch.feed, mismatch.tensor) if mismatch else Suspect()
         change(Search(self.trial.case, suffices, lambda: suspect))
+        self.untried |= set() if tried else {key}
         for case, verdict in tried[-1:]:
             if not fades(self.trial, self.verdict, replace(self.trial, case=case), verdict):
                 self.learn(key, words, verdict, right if isinstance(right, str) else right(case))
@@ -160,10 +166,12 @@ class Study:
         return self.is_short and bool(error_of(self.verdict))
 
     def forget_the_pattern(self) -> None:
-        """A small epsilon or a fork may be just a part of a pattern, in which something else is at fault."""
+        """A small epsilon or a fork may be just a part of a pattern, in which something else is at fault.
+        And a dynamic size may be left only because a body cannot be resized."""
         if not _say_little(self.borne_out & self.trigger.keys()):
             for key in ("values", "second use"):
                 self.forget(key, key in self.only_to_match)
+            self.forget("symbolic", "symbolic" in self.untried and self.has_bodies)
 
     def forget(self, key: str, is_doubtful: object) -> None:
         """For a condition that the reducer has left and no experiment has borne out."""
