@@ -60,6 +60,10 @@ def test_what_a_pattern_only_needs_in_order_to_match_gives_way_to_its_fault(work
     assert "inner axis" in finding.trigger and "values" not in finding.trigger
 
 
+def test_a_loop_that_exchanges_its_values_is_named(workers):
+    assert "one carried value in the place of another" in studied(workers, "tflite-89187e73").title
+
+
 def test_a_sign_that_matters_is_found(workers):
     assert "with negative values" in studied(workers, "onnxslim-c5633f0c").title
 
@@ -97,7 +101,13 @@ def test_a_sign_that_matters_is_found(workers):
         ("onnxruntime-transformers-5f2736f5", "when the scale is not that of the head size"),
         ("onnxruntime-transformers-68160288", "when the result of a matrix product is broadcast"),
         ("onnxslim-12764594", "in FusionConvMul when a weight of Conv is an input"),
-        ("openvino-996c7ebc", "GatherElements fails with operands of different shapes"),
+        ("openvino-996c7ebc", "fails when the indices are smaller than the data on another axis"),
+        ("onnxslim-65551677", "Split gives an invalid model after shape_infer when the parts are uneven"),
+        ("onnxoptimizer-57d54607", "after eliminate_shape_gather with indices of rank 2"),
+        ("onnxoptimizer-c0779ff8", "in eliminate_shape_gather when the start lies beyond the rank"),
+        ("tflite-0ab796b8", "fails when the end lies beyond the axis"),
+        ("onnxscript-07d076fd", "when broadcasting raises the rank with opt-in passes"),
+        ("onnxruntime-transformers-41585f5d", "when it ends with the shape [4, 1]"),
         ("pytorch-4beae4e6", "for a mix of float16 and float32 in the decomposition of aten.huber_loss"),
         ("tvm-5510a86c", "torch.linalg.vector_norm fails with 0 as the second argument"),
         ("tvm-92f2e1d8", "torch.slice_scatter fails with None as the fifth argument"),

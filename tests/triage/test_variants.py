@@ -17,8 +17,9 @@ from graphrift.reduction.operands import data_of
 from graphrift.triage.triggers.attributes import of_lists, of_negative_axes, of_open_ends, of_reduced_axes
 from graphrift.triage.triggers.constants import of_equals, of_factors, of_scalars, of_scales
 from graphrift.triage.triggers.eager_calls import of_permutations, of_tensor_numbers
+from graphrift.triage.triggers.edges import of_new_axes, of_overhangs
 from graphrift.triage.triggers.model_format import of_unread_results
-from graphrift.triage.triggers.shapes import of_biases
+from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
 from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings, of_read_results
@@ -194,3 +195,19 @@ def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):
     case = one_call(workers, "torch.narrow", Ref("x"), 0, Ref("n"), 1, x=np.float32([1, 2]), n=np.array(1))
     (variant,) = of_tensor_numbers(case)
     assert "torch.narrow(x, 0, 1, 1)" in variant.case.program().source
+
+
+@pytest.mark.parametrize(("end", "tried"), [(7, [(2,)]), (2, []), (2**31 - 1, [])])
+def test_only_an_end_past_the_axis_that_is_not_open_is_clamped(end, tried):
+    case = hard(lambda g, x: g.apply("slice", x, starts=[1], ends=[end]), [1.0, 2.0])
+    assert [one.case.graph.nodes[0].attrs["ends"] for one in of_overhangs(case)] == tried
+
+
+def test_a_new_axis_is_tried_on_either_side():
+    case = hard(lambda g, x: g.unsqueeze(x, axes=[1]), [[1.0, 2.0], [3.0, 4.0]])
+    assert [one.case.expected()[0][0].shape for one in of_new_axes(case)] == [(1, 2, 2), (2, 2, 1)]
+
+
+def test_operands_of_two_ranks_are_tried_with_one_shape():
+    (variant,) = of_unequal_operands(hard(lambda g, x, y: g.add(x, y), [[1.0], [2.0]], [1.0, 2.0, 3.0]))
+    assert [x.shape for x in variant.case.feeds[0].values()] == [(2, 3), (2, 3)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from graphrift.triage.triggers.attributes import OPEN_END, integers_of
 from graphrift.triage.triggers.shapes import resized_leaves, shape_of
 from graphrift.triage.triggers.variant import Variant, edited, varied
 
-OVERHANG = "index bound"
+OVERHANG, UNEVEN = "index bound", "rank of parts"
 _SLICE_OPERANDS = ("data", "starts", "ends", "axes", "steps")
 
 
@@ -51,10 +52,15 @@ def of_uneven_parts(case: Dataflow) -> Iterator[Variant]:
             own, first, last = (
                 shape_of(case, name) for name in (*node.reads, node.results[0], node.results[-1])
             )
-            even = tuple(part if part == size else part * len(node.results) for part, size in zip(first, own))
             if first != last:
-                other = resized_leaves(case, {node.reads[0]: even})
-                yield Variant("rank of parts", "when the parts are uneven", "when they are even", other)
+                count = len(node.results)
+                axis = next(axis for axis, size in enumerate(first) if size != last[axis])
+                part = max(first[axis], last[axis])
+                even = (*own[:axis], part * count, *own[axis + 1 :])
+                cut = case.whole.mapped(partial(_resized, even), node.reads)
+                if integers_of(case, node, "split").size:
+                    cut = cut.changed(node, given={"split": [part] * count})
+                yield Variant(UNEVEN, "when the parts are uneven", "when they are even", varied(case, cut))
 
 
 def of_expansions(case: Dataflow) -> Iterator[Variant]:
@@ -86,8 +92,8 @@ def of_index_shapes(case: Dataflow) -> Iterator[Variant]:
 
 def of_last_shape(case: Dataflow, mismatch: Mismatch | None) -> Iterator[Variant]:
     """A fusion may take for granted what the Reshape that ends its pattern asks for."""
-    last = case.whole.nodes[-1]
-    if last.op == "reshape" and mismatch and mismatch.symptom == "wrong-shape":
+    last = next((node for node in case.whole.nodes[:-3:-1] if node.op == "reshape"), None)
+    if last and mismatch and mismatch.symptom == "wrong-shape":
         asked, made = (list(np.shape(x)) for x in (mismatch.expected, mismatch.actual))
         other = varied(case, case.whole.changed(last, given={"shape": made}))
         yield Variant("attribute list", f"when it ends with the shape {asked}", f"with {made} there", other)
@@ -120,6 +126,10 @@ def of_exchanges(case: Any) -> Iterator[Variant]:
                 other = edited(case, case.editor().change(node, attrs=attrs))
                 words = "when its body returns one carried value in the place of another"
                 yield Variant("body exchanges", words, "when each keeps its place", other, fragile=False)
+
+
+def _resized(shape: tuple[int, ...], _: str, array: Array) -> Array:
+    return np.resize(array, shape)
 
 
 def _setting(case: Dataflow, node: Node, name: str) -> Array:
