@@ -12,6 +12,7 @@ from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, UNLISTED, Traits
 from graphrift.numerics.values import FORMATS, Array, Operator, Value, float_name, format_of
 
 _NEAR_ZERO = 1e-5
+_PIVOT_ULPS = 16
 _PAST_THE_LARGEST = 1.1
 """Noise alone takes an attention mask, which is the largest float, a little beyond it."""
 
@@ -177,6 +178,8 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
     traits, data = op.traits, [operands[index] for index in read(op.traits, operands)]
     if "sloped" in traits and len(data) > 1 and data[1].float_type:
         yield ~np.isfinite(data[1].data)
+    if "eliminates" in traits and data and data[0].float_type and not data[0].exact:
+        yield _is_nearly_singular(data[0], standard)
     if "arbitrary" in traits:
         yield True
     elif result.is_integer and "moves" not in traits and data:
@@ -215,6 +218,14 @@ def arising(op: Operator, operands: Sequence[Value], result: Value, standard: St
             yield np.abs(result.data.astype(np.float64)) > 2**24
     if "bounds" in traits and len(data) == 3 and data[1].is_tensor and data[2].is_tensor:
         yield data[1].data > data[2].data
+
+
+def _is_nearly_singular(matrices: Value, standard: Standard) -> bool:
+    """Then rounding decides whether a pivot is exactly zero, which random noise almost never makes it."""
+    x, eps = matrices.data.astype(np.float64), format_of(matrices.float_type, standard.precision).eps
+    if x.ndim < 2 or not x.size or not np.isfinite(x).all():
+        return False
+    return bool((np.linalg.matrix_rank(x, tol=_PIVOT_ULPS * eps * np.abs(x).max()) < min(x.shape[-2:])).any())
 
 
 def _non_finite(traits: Traits, floats: Sequence[Value], result: Array, standard: Standard) -> Iterator[Any]:

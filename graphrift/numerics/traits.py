@@ -48,6 +48,7 @@ Trait: TypeAlias = Literal[
     "quantizes",  # It may work on the whole range of its levels, whose step is its second operand.
     "calibrates",  # It quantizes to its operand's own range, and its last result is the zero point.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
+    "eliminates",  # It reports the pivots of its first operand, or whether one of them is zero.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
     "composed",  # It may be written as several operators, so nobody promises its whole range.
     "iterates",  # Its time grows with the magnitude of an operand.
@@ -191,6 +192,8 @@ _TORCH = {
         shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w""",
     "normalizes": """cumulative_trapezoid dist huber_loss pairwise_distance smooth_l1_loss trapezoid""",
     "normalizes jumps ranks": "histogram histogramdd zeta",
+    "normalizes jumps ranks eliminates": """cholesky_ex inv_ex ldl_factor ldl_factor_ex logdet lu lu_factor
+        lu_factor_ex slogdet solve_ex""",
     "iterates": "polygamma zeta",
 }
 

@@ -288,6 +288,13 @@ def test_a_product_into_its_own_factor_is_open(torch_case, factor, is_open):
     assert accepts(case, [[100], [200]], STRICT) == is_open
 
 
+@pytest.mark.parametrize(("last", "is_open"), [(0.9, True), (2, False)])
+def test_rounding_decides_whether_a_computed_matrix_has_a_zero_pivot(torch_case, last, is_open):
+    x = f32([[0.1, 0.2, 0.3], [0.4, 0.5, 0.6], [0.7, 0.8, last]])
+    case = torch_case("m = x * 1.1; f = torch.linalg.lu_factor_ex(m); y = f[2]; return y", x=x)
+    assert accepts(case, 1, STRICT) == is_open
+
+
 def test_the_infinity_of_an_unlisted_operator_may_have_either_sign(torch_case):
     """LAPACK gives a singular value of 0 or of -0, depending on whether it computes the vectors too."""
     singular, regular = (
