@@ -16,7 +16,7 @@ from graphrift.oracles.eager import ask
 from graphrift.reduction.operands import data_of
 from graphrift.triage.triggers.attributes import of_lists, of_negative_axes, of_open_ends, of_reduced_axes
 from graphrift.triage.triggers.constants import of_equals, of_factors, of_scalars, of_scales
-from graphrift.triage.triggers.eager_calls import of_permutations, of_tensor_numbers
+from graphrift.triage.triggers.eager_calls import of_permutations, of_positional, of_tensor_numbers
 from graphrift.triage.triggers.edges import of_new_axes, of_overhangs
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
@@ -211,3 +211,17 @@ def test_a_new_axis_is_tried_on_either_side():
 def test_operands_of_two_ranks_are_tried_with_one_shape():
     (variant,) = of_unequal_operands(hard(lambda g, x, y: g.add(x, y), [[1.0], [2.0]], [1.0, 2.0, 3.0]))
     assert [x.shape for x in variant.case.feeds[0].values()] == [(2, 3), (2, 3)]
+
+
+def test_a_positional_mode_is_tried_as_a_usual_one(workers):
+    feed = {"x": np.float32([1]), "i": np.array([0]), "u": np.float32([2])}
+    case = one_call(workers, "Tensor.scatter_reduce", Ref("x"), 0, Ref("i"), Ref("u"), "mean", **feed)
+    (variant,) = (one for one in of_positional(case) if one.case)
+    assert (variant.words, variant.right) == ("with 'mean' as the fifth argument", "with 'sum' there")
+
+
+def test_the_last_positional_argument_is_left_out(workers):
+    x = np.ones((1, 2, 2), np.float32)
+    case = one_call(workers, "torch.nn.functional.avg_pool2d", Ref("x"), 2, 2, 0, False, True, 3, x=x)
+    *_, variant = of_positional(case)
+    assert variant.words == "with 3 as the seventh argument" and variant.case.expected()[0][0].item() == 1

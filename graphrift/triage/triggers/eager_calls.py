@@ -14,16 +14,22 @@ from graphrift.cases.eager.rebuild import FedGraph
 from graphrift.triage.triggers.variant import Variant, broadcasts, edited, place_of
 from graphrift.triage.triggers.wiring import FIRST_OUTPUT, output_words
 
-_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_USUAL_MODES = ("sum", "none", "constant", "nearest", "zeros")
+"""Of reductions, pads and interpolations. Eager refuses those that do not apply."""
 
 
 def of_positional(case: EagerCase) -> Iterator[Variant]:
-    """The first call with another Python value in the place of each."""
+    """The first call with another Python value in the place of each, and then without the last."""
     call = case.graph.nodes[0]
     for place, (ordinal, old) in enumerate(zip(_ORDINALS, call.args)):
         for what, new in _replacements(old):
             other = _with_call(case, replace(call, args=(*call.args[:place], new, *call.args[place + 1 :])))
             yield Variant("number", f"with {what} as the {ordinal} argument", f"with {new!r} there", other)
+    for ordinal, last in list(zip(_ORDINALS, call.args))[len(call.args) - 1 :]:
+        if isinstance(last, int | float | str):
+            other = _with_call(case, replace(call, args=call.args[:-1]))
+            yield Variant("number", f"with {last!r} as the {ordinal} argument", "without it", other)
 
 
 def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
@@ -38,10 +44,12 @@ def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
             yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
 
 
-def _replacements(old: object) -> Iterator[tuple[str, int | float]]:
+def _replacements(old: object) -> Iterator[tuple[str, int | float | str]]:
     """Each with words for what it replaces."""
     if old is None:  # Mostly the start or the end of a slice.
         yield from (("None", 0), ("None", 1000))
+    if type(old) is str:
+        yield from ((repr(old), mode) for mode in _USUAL_MODES if mode != old)
     if type(old) is int:
         yield "an int", float(old)
     if type(old) is int or type(old) is float:
