@@ -29,6 +29,8 @@ def doubts(traits: Traits, operands: Sequence[Value], standard: Standard) -> lis
     for index in read(traits, operands):
         value = operands[index]
         own = _unanswered(traits, value, standard) if value.float_type and "moves" not in traits else ()
+        if "scores" in traits and index < 2 and value.float_type:
+            own = (*own, np.isinf(value.data))
         masks[index] = union([value.open, *own], np.shape(value.data) if value.is_tensor else ())
     return masks
 

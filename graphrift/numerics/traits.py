@@ -49,6 +49,7 @@ Trait: TypeAlias = Literal[
     "calibrates",  # It quantizes to its operand's own range, and its last result is the zero point.
     "specified",  # ONNX says what it makes of NaN, infinities and the sign of zero.
     "eliminates",  # It reports the pivots of its first operand, or whether one of them is zero.
+    "scores",  # It orders the products of its first two operands, where an infinity times zero is a NaN.
     "presumes",  # Something of its operands that it does not check, such as that they are sorted.
     "composed",  # It may be written as several operators, so nobody promises its whole range.
     "iterates",  # Its time grows with the magnitude of an operand.
@@ -147,7 +148,7 @@ _TABLE = {
     "normalizes traced orders": "log_softmax reduce_log_sum_exp softmax",
     "normalizes": "cdist cosine_similarity gradient l1_loss linear_regressor mse_loss",
     "normalizes scaled": "resize",
-    "normalizes orders": "attention",
+    "normalizes orders scores": "attention",
     "normalizes indexes": "cross_entropy nll_loss",
     "normalizes jumps ranks": """dynamic_quantize_linear grid_sample q_linear_conv q_linear_mat_mul
         tree_ensemble tree_ensemble_classifier tree_ensemble_regressor""",

@@ -265,10 +265,10 @@ def test_noise_keeps_the_shape_of_a_norm_s_statistics(torch_case):
     assert next(case.spreads(0, STRICT))[0].shape == (1,)
 
 
-@pytest.mark.parametrize(("first", "excused"), [(np.nan, True), (1, False)])
-def test_attention_on_a_nan_is_open_since_eager_s_own_kernel_loses_it(torch_case, first, excused):
+@pytest.mark.parametrize(("first", "key", "excused"), [(np.nan, 2, True), (np.inf, 0, True), (1, 2, False)])
+def test_attention_on_a_nan_is_open_since_eager_s_own_kernel_loses_it(torch_case, first, key, excused):
     body = "y = torch.nn.functional.scaled_dot_product_attention(x, k, k); return y"
-    case = torch_case(body, x=f32([[[[first]]]]), k=f32([[[[2]]]]))
+    case = torch_case(body, x=f32([[[[first]]]]), k=f32([[[[key]]]]))
     assert accepts(case, [[[[np.nan]]]], STRICT) == accepts(case, [[[[0]]]], STRICT) == excused
 
 
