@@ -16,6 +16,7 @@ INSIDE = " (in a body)"
 _SETTING_UP = re.compile(
     r"\.(?:compile|function|tensor|constant|rand\w*|ones|zeros|\w*seed|allclose|equal)$|testing|random"
 )
+_EQUATION = re.compile(r"[\w.]+(?:,[\w.]+)*->[\w.]*|(?<=equation=)[\w.]+(?:,[\w.]+)*")
 # Calls that only bring an operand or a result into the form that the operator has.
 _GLUE = {
     "transpose",
@@ -74,9 +75,7 @@ def _with_dtypes(names: list[str], case: Case) -> list[str]:
 
 def _with_equation(name: str, operation: Operation) -> str:
     """An einsum is as many operators as there are equations."""
-    equation = (
-        re.search(r"[\w.]+(?:,[\w.]+)*->[\w.]*", operation.detail) if operation.op == "einsum" else None
-    )
+    equation = _EQUATION.search(operation.detail) if operation.op == "einsum" else None
     return f'{name}("{equation[0]}")' if equation else name
 
 

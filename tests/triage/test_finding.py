@@ -31,6 +31,11 @@ def test_a_name_with_several_meanings_says_which(name, subject):
     assert Finding.of(diagnosis, diagnosis.trial.route.name, {}).subject == subject
 
 
+def test_an_einsum_names_an_equation_that_has_no_arrow():
+    case = hard(lambda g, x, y: g.apply("einsum", x, y, equation="i,p"), [1.0], [2.0])
+    assert calls_of(case) == ['Einsum("i,p")']
+
+
 def test_a_chain_of_casts_names_its_dtypes():
     case = hard(lambda g, x: g.apply("cast", g.apply("cast", x, to="bool"), to="int64"), [1.0])
     assert calls_of(case) == ["Cast(bool)", "Cast(int64)"]

@@ -225,3 +225,9 @@ def test_the_last_positional_argument_is_left_out(workers):
     case = one_call(workers, "torch.nn.functional.avg_pool2d", Ref("x"), 2, 2, 0, False, True, 3, x=x)
     *_, variant = of_positional(case)
     assert variant.words == "with 3 as the seventh argument" and variant.case.expected()[0][0].item() == 1
+
+
+def test_a_leading_number_is_tried_behind_the_tensor(workers):
+    case = one_call(workers, "torch.sub", 5.0, Ref("x"), x=np.float32([2]))
+    *_, variant = of_positional(case)
+    assert "first operand" in variant.words and variant.case.expected()[0][0].item() == -3

@@ -20,7 +20,8 @@ _USUAL_MODES = ("sum", "none", "constant", "nearest", "zeros")
 
 
 def of_positional(case: EagerCase) -> Iterator[Variant]:
-    """The first call with another Python value in the place of each, and then without the last."""
+    """The first call with another Python value in the place of each, without the last, and with a
+    leading number behind the tensor."""
     call = case.graph.nodes[0]
     for place, (ordinal, old) in enumerate(zip(_ORDINALS, call.args)):
         for what, new in _replacements(old):
@@ -30,6 +31,9 @@ def of_positional(case: EagerCase) -> Iterator[Variant]:
         if isinstance(last, int | float | str):
             other = _with_call(case, replace(call, args=call.args[:-1]))
             yield Variant("number", f"with {last!r} as the {ordinal} argument", "without it", other)
+    if len(call.args) > 1 and type(call.args[0]) in (int, float) and broadcasts(case.whole.nodes[0]):
+        other = _with_call(case, replace(call, args=(*call.args[1::-1], *call.args[2:])))
+        yield Variant("number", "with a Python number as the first operand", "with it as the second", other)
 
 
 def of_zero_operands(case: EagerCase) -> Iterator[Variant]:

@@ -94,7 +94,7 @@ def of_last_shape(case: Dataflow, mismatch: Mismatch | None) -> Iterator[Variant
     """A fusion may take for granted what the Reshape that ends its pattern asks for."""
     last = next((node for node in case.whole.nodes[:-3:-1] if node.op == "reshape"), None)
     if last and mismatch and mismatch.symptom == "wrong-shape":
-        asked, made = (list(np.shape(x)) for x in (mismatch.expected, mismatch.actual))
+        asked, made = (list(np.asarray(x).shape) for x in (mismatch.expected, mismatch.actual))
         other = varied(case, case.whole.changed(last, given={"shape": made}))
         yield Variant("attribute list", f"when it ends with the shape {asked}", f"with {made} there", other)
 
