@@ -67,6 +67,8 @@ _CAUSES: dict[tuple[str, ...], str] = {
             ("(op_type:_): Output N is out of bounds.",),
         )
     },
+    # Whatever the scatter, it is done in place on a tensor whose elements share memory.
+    ("pytorch", "reinplace_inplaceable_ops", "expand"): "write to an expanded tensor",
     # Dynamo and export both trace it with its reference in Python, which takes no uint8 for a condition.
     ("pytorch", "expected predicate to be T, got T", "where"): "condition of where",
 }

@@ -64,6 +64,7 @@ def large(system, blame, *ops):
 
 LLVM = "kDLFloat)) is false: @ codegen_llvm.cc:T::Create{}("
 OVERFLOW = overflow("lowerings/aten.gt", "sub", "greater")
+REINPLACED = replace(wrong(("reinplace_inplaceable_ops",), "expand", "index_fill"), system="pytorch")
 EXPANDED = large("onnxruntime", (), "reduce_log_sum_exp")
 PREDICATE = Signature(
     "pytorch", "compile", "crash", "expected predicate to be T, got T @ exc.py:f", (), ("where",)
@@ -202,6 +203,10 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
         (large("xla", ("algsimp",), "mul", "softmax"), large("xla", ("algsimp",), "div", "softmax"), False),
         (EXPANDED, replace(EXPANDED.needing("bfloat16", "several cast"), ops=("cast", *EXPANDED.ops)), True),
         (EXPANDED, replace(EXPANDED, blame=("NoopElimination",)), False),
+        *(
+            (REINPLACED, replace(REINPLACED, symptom="crash", ops=("diagonal_scatter", op)), op == "expand")
+            for op in ("expand", "transpose")
+        ),
         (PREDICATE, replace(PREDICATE, error=PREDICATE.error.replace("exc.py", "refs.py")), True),
         (PREDICATE, replace(PREDICATE, error=PREDICATE.error.replace("exc", "refs"), ops=("mul_",)), False),
         (
