@@ -12,6 +12,17 @@ _EXPECTED_FIRST = (
     ("Steps to reproduce", "repro"),
 )
 
+_ONNX = Tracker(
+    "onnx/onnx",
+    name="ONNX",
+    sections=(
+        ("Describe the bug", "summary actual evidence log"),
+        ("System information", "environment"),
+        ("Reproduction instructions", "repro"),
+        ("Expected behavior", "expected"),
+    ),
+)
+
 _TENSORFLOW = Tracker(
     "tensorflow/tensorflow",
     name="TensorFlow",
@@ -105,16 +116,8 @@ _UNTRANSLATED = (
 )
 
 TRACKERS = {
-    "onnx": Tracker(
-        "onnx/onnx",
-        name="ONNX",
-        sections=(
-            ("Describe the bug", "summary actual evidence log"),
-            ("System information", "environment"),
-            ("Reproduction instructions", "repro"),
-            ("Expected behavior", "expected"),
-        ),
-    ),
+    "onnx": _ONNX,
+    "onnx on onnx-version": replace(_ONNX, name="ONNX's version converter", tag="version converter"),
     "onnxruntime": Tracker(
         "microsoft/onnxruntime",
         name="ONNX Runtime",
