@@ -39,8 +39,9 @@ def fades(trial: Trial, verdict: Verdict, other: Trial, its_verdict: Verdict) ->
 
 
 def is_faint(verdict: Verdict) -> bool:
+    """Beside the element that it is in or, where that is nearly zero, beside the others."""
     error = _error(verdict)
-    return error is not None and error.of_element < PLAIN
+    return error is not None and (error.of_element < PLAIN or error.of_tensor < PLAIN / 10)
 
 
 def _has_tiny(case: Case, feed: int) -> bool:

@@ -16,7 +16,12 @@ from graphrift.oracles.eager import ask
 from graphrift.reduction.operands import data_of
 from graphrift.triage.triggers.attributes import of_lists, of_negative_axes, of_open_ends, of_reduced_axes
 from graphrift.triage.triggers.constants import of_equals, of_factors, of_scalars, of_scales
-from graphrift.triage.triggers.eager_calls import of_permutations, of_positional, of_tensor_numbers
+from graphrift.triage.triggers.eager_calls import (
+    of_float_operands,
+    of_permutations,
+    of_positional,
+    of_tensor_numbers,
+)
 from graphrift.triage.triggers.edges import of_new_axes, of_overhangs
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
@@ -231,3 +236,9 @@ def test_a_leading_number_is_tried_behind_the_tensor(workers):
     case = one_call(workers, "torch.sub", 5.0, Ref("x"), x=np.float32([2]))
     *_, variant = of_positional(case)
     assert "first operand" in variant.words and variant.case.expected()[0][0].item() == -3
+
+
+def test_a_python_float_is_tried_as_an_int(workers):
+    (variant,) = of_float_operands(one_call(workers, "torch.add", Ref("x"), 2.0, x=np.array([1])))
+    assert variant.case.expected()[0][0].dtype == np.int64
+    assert not list(of_float_operands(one_call(workers, "torch.add", Ref("x"), 2, x=np.array([1]))))

@@ -1,6 +1,6 @@
 """Variants of a torch or TensorFlow graph with another Python value in one call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -38,14 +38,24 @@ def of_positional(case: EagerCase) -> Iterator[Variant]:
 
 def of_zero_operands(case: EagerCase) -> Iterator[Variant]:
     """A compiler may fold a product or a sum with a Python 0."""
+    for place, other in _with_two(case, lambda x: None if x else type(x)(2)):
+        yield Variant("number zero", f"with 0 as an operand{place}", "with 2 there", other)
+
+
+def of_float_operands(case: EagerCase) -> Iterator[Variant]:
+    """Or give a Python float the dtype of the tensor beside it."""
+    for place, other in _with_two(case, lambda x: 2 if type(x) is float else None):
+        yield Variant("number", f"with a Python float as an operand{place}", "with an int there", other)
+
+
+def _with_two(case: EagerCase, two: Callable[[float], float | None]) -> Iterator[tuple[str, Any]]:
+    """Each elementwise call for whose Python operands `two` has another, and the words for its place."""
     for node in filter(broadcasts, case.whole.nodes):
         call = case.graph.nodes[node.place]
-        args = tuple(
-            type(x)(2) if (type(x) is int or type(x) is float) and x == 0 else x for x in call.args[:2]
-        )
-        if args != call.args[:2]:
-            other = _with_call(case, replace(call, args=(*args, *call.args[2:])))
-            yield Variant("number zero", f"with 0 as an operand{place_of(case, node)}", "with 2 there", other)
+        new = [two(x) if type(x) is int or type(x) is float else None for x in call.args[:2]]
+        if any(new):
+            args = (*(x or old for x, old in zip(new, call.args)), *call.args[2:])
+            yield place_of(case, node), _with_call(case, replace(call, args=args))
 
 
 def _replacements(old: object) -> Iterator[tuple[str, int | float | str]]:

@@ -41,6 +41,7 @@ def find_trigger(study: Study, case: Any) -> None:
         numbers = first_failing(lambda one: ordinary_numbers(one.graph, one.feeds))
         study.vary("values of numbers", "for an extreme Python number", numbers, "for an ordinary one")
         study.first(eager_calls.of_zero_operands(case) if study.is_short else ())
+        study.first(eager_calls.of_float_operands(case) if study.verdict.symptom == "wrong-dtype" else ())
     if study.is_short and study.verdict.symptom == "wrong-value" and "values" not in study.trigger:
         if not study.first(values.of_quotients(case)):
             study.each(values.of_data(case, is_faint(study.verdict)))
