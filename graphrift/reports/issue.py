@@ -9,6 +9,7 @@ from graphrift.reports.markdown import block, code, one_line, prose, table, visi
 from graphrift.reports.minimal import MINIMAL
 from graphrift.routes import BUILT_IN
 from graphrift.routes.tracker import Tracker
+from graphrift.triage.calls import AND, THEN, chain
 from graphrift.triage.catalogue import catalogued
 from graphrift.triage.conditions import option_words
 from graphrift.triage.finding import NAMED, Finding
@@ -109,8 +110,8 @@ def _title(finding: Finding, tracker: Tracker) -> str:
 
 def claim(finding: Finding) -> str:
     """The title without its tag, as Markdown. An expression is set as code as a whole."""
-    names = [one_line(name) for name in finding.subject.split(" → ")]
-    subject = " → ".join(name if prose(name) == name else code(name) for name in names)
+    parts = re.split(f"({THEN}|{AND})", one_line(finding.subject))
+    subject = "".join(each if each in (THEN, AND) or prose(each) == each else code(each) for each in parts)
     return f"{subject} {prose(one_line(finding.predicate))}"
 
 
@@ -150,7 +151,7 @@ def _has_files(script: str) -> bool:
 
 def _summary(finding: Finding) -> str:
     tracker, named = finding.tracker, finding.named
-    ops = " → ".join(map(code, named[:12])) + " → …" * (len(named) > 12)
+    ops = chain([*map(code, named[:12])], finding.graph) + " → …" * (len(named) > 12)
     subject = (
         ops
         if finding.nodes <= NAMED and ops

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 from graphrift.cases.case import Case, Operation
 from graphrift.cases.script.case import ScriptCase
@@ -12,6 +13,7 @@ from graphrift.reduction.cut import Dataflow
 
 LONGEST_EXPRESSION = 24
 INSIDE = " (in a body)"
+THEN, AND = " → ", " and "
 
 _SETTING_UP = re.compile(
     r"\.(?:compile|function|tensor|constant|rand\w*|ones|zeros|\w*seed|allclose|equal)$|testing|random"
@@ -60,6 +62,19 @@ def calls_of(case: Case) -> list[str]:
         _with_equation(name, each) + INSIDE * (has_bodies and outer.isdisjoint(each.outputs))
         for name, each in zip(names, operations)
     ]
+
+
+def chain(names: Sequence[str], graph: Mapping[str, Any]) -> str:
+    """If they are those of all of a finding's `graph`, only one that reads a result follows an arrow."""
+    operations = graph.get("operations", ())
+    computed = {name for each in operations for name in each["outputs"]}
+    # A body reads through its parameters.
+    is_whole = len(names) == len(operations) and not any(INSIDE in name for name in names)
+    text = ""
+    for place, name in enumerate(names):
+        is_apart = is_whole and computed.isdisjoint(operations[place]["inputs"])
+        text += (AND if is_apart else THEN) * bool(place) + name
+    return text
 
 
 def _with_dtypes(names: list[str], case: Case) -> list[str]:

@@ -19,8 +19,8 @@ from graphrift.oracles.verdict import Verdict
 from graphrift.reduction.hard_values import hard_values
 from graphrift.routes import BUILT_IN, TRACKERS, tracker_of
 from graphrift.routes.tracker import Tracker
-from graphrift.triage.calls import INSIDE, calls_of
-from graphrift.triage.conditions import FAILS, RIGHT, blame_words, joined, ordered, remaining
+from graphrift.triage.calls import INSIDE, calls_of, chain
+from graphrift.triage.conditions import FAILS, OPTION, RIGHT, blame_words, joined, ordered, remaining
 from graphrift.triage.diagnosis import Diagnosis
 from graphrift.triage.needs import needs_of_error, needs_of_graph
 from graphrift.triage.priority import (
@@ -336,7 +336,10 @@ class Finding:
             for key, words in self.conditions.items()
             if not (brief and (guilty or "zero" in self.conditions) and key == "constant")
         }
+        # Without any option, a title would say that the defaults fail.
+        option = [words for key, words in told.items() if key.startswith(OPTION) and words][:1]
         words = list(dict.fromkeys(ordered(told)))[: IN_A_TITLE if brief else None]
+        words += [each for each in option if each not in words]
         place = sum(each.startswith("for ") for each in words)
         return joined([*words[:place], *[guilty] * bool(guilty), *words[place:]])
 
@@ -346,7 +349,7 @@ class Finding:
             return f"A script with {', '.join(self.calls[:3])}".removesuffix(" with ")
         named = self.named if len(self.named) <= NAMED else [*self.named[:2], "…", *self.named[-2:]]
         is_told = named and (self.reduced or self.nodes <= NAMED)
-        return " → ".join(named) if is_told else f"A graph of {self.nodes} nodes"
+        return chain(named, self.graph) if is_told else f"A graph of {self.nodes} nodes"
 
     @property
     def predicate(self) -> str:

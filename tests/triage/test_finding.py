@@ -91,3 +91,13 @@ def test_a_duplicate_in_the_catalogue_is_annotated_with_its_bug():
     assert finding.catalogue["id"] == "pytorch-0e63d1d9"
     assert finding.catalogue["upstream"] in issue_draft(finding, "pass\n")
     assert not annotated(replace(finding, catalogue={}, blame=["another"], aliases=[])).catalogue
+
+
+def test_no_arrow_leads_to_an_operator_that_reads_only_inputs():
+    finding = read_finding(KNOWN / "onnxoptimizer-54577bee")
+    assert finding.subject == "MatMul and MatMul and MatMul"
+    assert "`MatMul` and `MatMul` and `MatMul`" in issue_draft(finding, "pass\n")
+
+
+def test_a_title_has_room_for_the_option_that_a_failure_needs():
+    assert read_finding(KNOWN / "tvm-3933be4f").title.endswith("dynamic size after the opt-in ConvertLayout")

@@ -26,7 +26,7 @@ from graphrift.triage.triggers.edges import of_new_axes, of_overhangs
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
 from graphrift.triage.triggers.spelling import of_spelling
-from graphrift.triage.triggers.values import of_indices, of_mixed_dtypes
+from graphrift.triage.triggers.values import of_indices, of_integer_scalars, of_mixed_dtypes
 from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings, of_read_results
 from tests.oracles.hard import hard
 
@@ -133,6 +133,18 @@ def test_a_boolean_operand_of_a_lone_call_is_part_of_a_mix(workers):
     case = one_call(workers, "torch.ldexp", Ref("x"), Ref("n"), x=np.array([True]), n=np.float16([2]))
     (variant,) = of_mixed_dtypes(case)
     assert variant.words == "for a mix of float16 and bool" and variant.case.feeds[0]["x"].dtype == np.float16
+
+
+def test_an_integer_to_fill_floats_with_is_tried_as_a_float(workers):
+    feed = {"x": np.float32([3]), "i": np.array([0]), "v": np.array(7)}
+    (variant,) = of_integer_scalars(
+        one_call(workers, "torch.index_fill", Ref("x"), 0, Ref("i"), Ref("v"), **feed)
+    )
+    assert variant.case.feeds[0]["v"].dtype == np.float32
+    (variant,) = of_integer_scalars(
+        one_call(workers, "torch.index_select", Ref("x"), 0, Ref("i"), x=feed["x"], i=np.array(0))
+    )
+    assert variant.case is None
 
 
 def test_a_constant_index_is_tried_as_an_input():

@@ -38,7 +38,6 @@ def _needs_a_fraction(study: Study, case: Any) -> bool:
 
 
 def _of_operands(study: Study, case: Any) -> Iterator[Variant]:
-    yield from values.of_narrow_indices(case)
     if study.is_short and study.verdict.symptom == "wrong-shape":  # Then values decide the shape.
         yield from values.of_data(case, False)
     if len(case.operations()) > 1:

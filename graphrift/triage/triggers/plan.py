@@ -61,6 +61,7 @@ def find_trigger(study: Study, case: Any) -> None:
         edges.of_exchanges(case),
         edges.of_uneven_parts(case),
         edges.of_index_shapes(case),
+        values.of_narrow_indices(case),
         wiring.of_fed_settings(case),
         () if overhangs or study.first(values.of_stray_indices(case)) else values.of_indices(case),
         attributes.of_negative_axes(case, is_model),
@@ -92,6 +93,7 @@ def _leftovers(study: Study, case: Dataflow) -> None:
     """The conditions that the reducer has left."""
     whole = case.whole
     _dtypes(study, case)
+    study.first(values.of_integer_scalars(case) if study.is_short and "dtype" not in study.trigger else ())
     if words := study.trigger.get("values"):
         fixed = {key for x in whole.constants.values() for key in masks(x)}
         is_fed = not fixed.issuperset(key for feed in whole.feeds for x in feed.values() for key in masks(x))

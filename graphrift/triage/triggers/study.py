@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from graphrift.cases.case import Case
+from graphrift.emit.rewrites import PYTHON
 from graphrift.oracles.compare import SAMPLES
 from graphrift.oracles.judge import ONLY_TYPES, judge, run_stages
 from graphrift.oracles.verdict import Trial, Verdict
@@ -180,7 +181,7 @@ class Study:
 
 
 def _say_little(keys: Iterable[str]) -> bool:
-    return all(key.startswith(("constant", OPTION)) for key in keys)
+    return all(key.startswith(("constant", OPTION)) and key != OPTION + PYTHON for key in keys)
 
 
 def _gets_further(verdict: Verdict, than: Verdict) -> bool:

@@ -10,7 +10,7 @@ from graphrift.cases.generated import GraphCase
 from graphrift.ir.types import Array, dtype_of, is_float
 from graphrift.numerics.traits import traits_of
 from graphrift.reduction.cut import Cut, Dataflow
-from graphrift.reduction.operands import data_of
+from graphrift.reduction.operands import data_of, first_operands
 from graphrift.reduction.tensors import cast
 from graphrift.triage.triggers.variant import Variant, broadcasts, varied
 
@@ -91,7 +91,7 @@ def of_narrow_indices(case: Dataflow) -> Iterator[Variant]:
     """A converter may hand them on to an operator that takes only int64."""
     if narrow := [name for name, x in places_of(case.whole).items() if x.dtype == np.int32]:
         wide = varied(case, case.whole.mapped(partial(cast, "int64"), narrow))
-        yield Variant("index dtype", "with int32 indices", "with int64 indices", wide, fragile=False)
+        yield Variant("index dtype", "with int32 indices", "with int64 indices", wide)
 
 
 def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
@@ -105,6 +105,18 @@ def of_mixed_dtypes(case: Dataflow) -> Iterator[Variant]:
         alike = varied(case, case.whole.mapped(partial(cast, dtypes[0]), data))
         words, right = f"for a mix of {' and '.join(dtypes)}", f"when all operands are {dtypes[0]}"
         yield Variant("dtype", words, right, alike, fragile=False)
+
+
+def of_integer_scalars(case: Dataflow) -> Iterator[Variant]:
+    """Such as the value to fill floats with. If it is an index or a size, a float in its place is invalid."""
+    whole = case.whole
+    if set(map(dtype_of, first_operands(whole).values())) != {"float32"}:
+        return
+    for name in sorted(settings_of(whole)):
+        if (scalar := whole.leaves[name][0]).dtype.kind in "iu":
+            alike = varied(case, whole.mapped(partial(cast, "float32"), [name]))
+            words = f"for float32 with a scalar of {dtype_of(scalar)}"
+            yield Variant("dtype", words, "when the scalar is float32 too", alike)
 
 
 def of_another_width(case: Dataflow, words: str) -> Iterator[Variant]:
