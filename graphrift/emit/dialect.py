@@ -14,6 +14,8 @@ class Dialect:
     writer: type[Writer]
     style: Callable[[Choices, Sequence[int]], dict[str, Any]] = lambda draw, opsets: {}
     """Draws one of the ways in which its writer can put the same graph, given a route's opsets."""
+    tensor_class: str = "Tensor"
+    """The owner of the methods that its programs call."""
     aliasing: bool = False
     """Tensors have strides, share memory and can be written to."""
     onnx_model: bool = False

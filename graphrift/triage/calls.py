@@ -106,6 +106,7 @@ def _python_names(case: Case, source: str) -> list[str]:
     }
     of_the_graph = {name for operation in operations for name in (*operation.inputs, *operation.outputs)}
     names = [_python_name(operation, values, of_the_graph) for operation in operations]
+    names = [re.sub(r"\bTensor(?=\.)", DIALECTS[case.dialect].tensor_class, name) for name in names]
     return [_TWO_MEANINGS.get((name, each.op), name) for name, each in zip(names, operations)]
 
 

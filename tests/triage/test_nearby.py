@@ -64,6 +64,15 @@ def test_a_loop_that_exchanges_its_values_is_named(workers):
     assert "one carried value in the place of another" in studied(workers, "tflite-89187e73").title
 
 
+def test_an_expand_that_changes_nothing_is_not_taken_for_an_empty_list(workers, planted):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]>'
+        "m (float x) => (float y) <int64[0] k = {}> { y = Expand(x, k) }"
+    )
+    title = planted_title(workers, planted, model, "results[0][0].shape == feeds[0]['x'].shape", x=1)
+    assert title.endswith("when Expand leaves the shape as it is")
+
+
 def test_a_sign_that_matters_is_found(workers):
     assert "with negative values" in studied(workers, "onnxslim-c5633f0c").title
 
@@ -90,6 +99,7 @@ def test_a_sign_that_matters_is_found(workers):
         ("onnxruntime-cbeaa3e1", "when broadcasting widens the result"),
         ("tvm-c5682361", "its second output"),
         ("onnxsim-077082df", "after eliminate_loop_with_const_trip_count when the loop makes no trip"),
+        ("onnxoptimizer-f2bf2d12", "in a model with several inputs when perm is omitted"),
         ("onnxoptimizer-40b5b9d8", "in fuse_transpose_into_gemm when perm is omitted"),
         ("onnxruntime-transformers-49c88a28", "in FusionSkipLayerNormalization when B is omitted"),
         ("onnxoptimizer-ad122ff4", "when a branch reads a result from outside"),

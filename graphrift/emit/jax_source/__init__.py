@@ -49,4 +49,4 @@ class JaxWriter(PythonWriter):
         return f"[{', '.join(outputs)}]"
 
 
-DIALECT = Dialect(JaxWriter)
+DIALECT = Dialect(JaxWriter, tensor_class="Array")

@@ -26,6 +26,8 @@ def of_optional(case: Any, trusts_modes: bool, but: Collection[str]) -> Iterator
     for place, (node, name, text) in enumerate(given):
         if (is_mode := _is_mode(name, text)) or place < MOST_ATTRIBUTES:
             other = varied(case, case.whole.changed(node, omitted=[name]))
+            if other and other.program() == case.program():  # The attribute is only our own.
+                continue
             words, right = _spelled(case, other or case, name, text)
             yield Variant(
                 f"attribute {name} {node.place}", words, right, other, not (is_mode and trusts_modes)
@@ -142,9 +144,10 @@ def _is_mode(name: str, text: str) -> bool:
 
 def _spelled(case: Any, other: Any, name: str, text: str) -> tuple[str, str]:
     """Words for the setting, and for its default. The name may be only our own operator's."""
-    if re.search(rf"\b{re.escape(name)}(?:: \w+)? ?=", case.program().source):
-        return f"with {name}={text}", f"with the default {name}"
     mine, others = _calls(case), _calls(other)
+    if re.search(rf"\b{re.escape(name)}(?:: \w+)? ?=", case.program().source):
+        flag = next(iter(_keywords(mine) & {f"{name}=True", f"{name}=False"} - _keywords(others)), None)
+        return f"with {flag or f'{name}={text}'}", f"with the default {name}"
     if len(gone := _keywords(mine) - _keywords(others)) == 1:
         return f"with {min(gone)}", f"with the default {min(gone).partition('=')[0]}"
     if len(mine) == len(others) and _arguments(mine) < _arguments(others):

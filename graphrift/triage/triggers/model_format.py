@@ -16,6 +16,7 @@ from graphrift.cases.onnx_model.protos import copy
 from graphrift.ir.graph import DEFAULT_OPSET
 from graphrift.ir.types import Invalid
 from graphrift.reduction.cut import Cut
+from graphrift.triage.triggers.shapes import shape_of
 from graphrift.triage.triggers.variant import Variant, edited, varied
 
 IR_3 = "in a model of IR version 3"
@@ -91,12 +92,35 @@ def of_unread_results(case: OnnxCase, is_trusted: bool) -> Iterator[Variant]:
         yield Variant("result", words, right, other, not is_trusted)
 
 
-def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:
-    """Each as one axis, or else as one size."""
+def with_spare_inputs(case: OnnxCase) -> Iterator[OnnxCase]:
+    """Each output alone, in a model that keeps the inputs of the others, which an edit would drop."""
+    for output in () if case.weights else case.parts.outputs:
+        if alone := edited(case, replace(case.parts, outputs=[output])):
+            spare, model = case.feeds[0].keys() - alone.feeds[0].keys(), copy(alone.model)
+            model.graph.input.extend(value for value in case.model.graph.input if value.name in spare)
+            if spare:
+                yield OnnxCase(model, case.feeds, stand_in=case.stand_in, flaws=alone.flaws)
+
+
+def of_idle_expansions(case: OnnxCase) -> Iterator[Variant]:
+    """A pass removes an Expand that changes nothing."""
     whole = case.whole
+    for node in (node for node in whole.nodes if node.op == "expand" and node.reads[1] in whole.constants):
+        if (shape := shape_of(case, node.results[0])) == shape_of(case, node.reads[0]):
+            wider = replace(whole, constants={**whole.constants, node.reads[1]: np.array([2, *shape])})
+            words, right = "when Expand leaves the shape as it is", "when it adds an axis"
+            yield Variant("attribute list", words, right, varied(case, wider), len(whole.nodes) > 1)
+
+
+def of_empty_lists(case: OnnxCase) -> Iterator[Variant]:
+    """Each as one axis, or else as one size. A scalar that an Expand leaves as it is gets that axis too."""
+    whole = case.whole
+    expanded = {node.reads[0] for node in whole.nodes if node.op == "expand"}
+    whole = whole.mapped(lambda _, x: np.atleast_1d(x), expanded)
     if empty := [name for name, x in whole.constants.items() if x.shape == (0,) and x.dtype == np.int64]:
         ways = (
-            replace(whole, constants={**whole.constants, **{k: np.array([n]) for k in empty}}) for n in (0, 1)
+            replace(whole, constants={**whole.constants, **{k: np.array([n]) for k in empty}})
+            for n in ((1,) if expanded else (0, 1))
         )
         words, right = "with an empty list as an operand", "with one element in it"
         yield Variant("attribute list", words, right, varied(case, *ways), fragile=False)

@@ -33,6 +33,8 @@ from graphrift.triage.triggers import (
 from graphrift.triage.triggers.study import Study
 from graphrift.triage.triggers.variant import Variant, varied
 
+ONE_OUTPUT = "with a single output"
+
 
 def find_trigger(study: Study, case: Any) -> None:
     _leftovers(study, case)
@@ -117,7 +119,7 @@ def _leftovers(study: Study, case: Dataflow) -> None:
         study.cures(Variant("calls", "on a later call", "when that call is the only one", alone, False))
     if len(whole.outputs) > 1:
         words = study.trigger.get("second use", "beside another output")
-        study.vary("second use", words, nodes.fewer_outputs, "with a single output")
+        study.vary("second use", words, nodes.fewer_outputs, ONE_OUTPUT)
     if shares_inputs(case):  # The reducer has tried each such view inside the model.
         study.trigger["shared"] = "when an argument is a view"
 
@@ -172,10 +174,15 @@ def _format(study: Study, case: Any) -> Case | None:
     if not (model := next((each for each in ways if each and study.fails_alike(each)), None)):
         return None
     study.first(() if is_ours else model_format.of_versions(model))
-    study.each(
-        model_format.of_omissions(model, study.is_short and study.knows_little),
-        () if "empty" in study.trigger else model_format.of_empty_lists(model),
-    )
+    # Another output may matter only for the input that it brings.
+    spare = model_format.with_spare_inputs(model) if "second use" in study.trigger else ()
+    needs_inputs = any(map(study.fails_alike, spare))
+    if needs_inputs:
+        study.learn("second use", "", study.verdict, ONE_OUTPUT)
+    study.each(model_format.of_omissions(model, study.is_short and study.knows_little))
+    study.trigger |= {"given inputs": "in a model with several inputs"} if needs_inputs else {}
+    if "empty" not in study.trigger:
+        study.first(model_format.of_empty_lists(model), model_format.of_idle_expansions(model))
     study.each(constants.of_idle_loops(model))
     study.first(attributes.of_lists(model) if "empty" not in study.trigger else ())
     return model
