@@ -38,9 +38,12 @@ _ANOTHER_OPERATOR = ("batch_dims",)
 # Spellings that most readers would take for another operator.
 _TWO_MEANINGS = {
     ("x[y]", "compress"): "x[mask]",
-    ("tf.where", "nonzero"): "tf.where(condition)",
     ("tf.unique", "unique"): "tf.sort(tf.unique)",
-    ("torch.where", "nonzero"): "torch.where(condition)",
+    **{
+        (name, op): f"{name}(condition)"
+        for name in ("tf.where", "torch.where")
+        for op in ("nonzero", "argwhere")
+    },
 }
 
 

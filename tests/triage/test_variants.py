@@ -22,7 +22,7 @@ from graphrift.triage.triggers.eager_calls import (
     of_positional,
     of_tensor_numbers,
 )
-from graphrift.triage.triggers.edges import of_new_axes, of_overhangs
+from graphrift.triage.triggers.edges import of_new_axes, of_overhangs, of_wide_pads
 from graphrift.triage.triggers.model_format import of_unread_results
 from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
 from graphrift.triage.triggers.spelling import of_spelling
@@ -145,6 +145,15 @@ def test_an_integer_to_fill_floats_with_is_tried_as_a_float(workers):
         one_call(workers, "torch.index_select", Ref("x"), 0, Ref("i"), x=feed["x"], i=np.array(0))
     )
     assert variant.case is None
+
+
+def test_wide_pads_are_tried_narrow():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]>'
+        "m (float[1] x) => (float[4] y) <int64[2] k = {0, 3}> { y = Pad(x, k) }"
+    )
+    (variant,) = of_wide_pads(OnnxCase(model, [{"x": np.float32([5])}]))
+    assert variant.words == "with a pad of 3" and variant.case.expected()[0][0].tolist() == [5, 0]
 
 
 def test_a_constant_index_is_tried_as_an_input():

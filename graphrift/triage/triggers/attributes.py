@@ -63,7 +63,7 @@ def of_reduced_axes(case: Dataflow, is_trusted: bool) -> Iterator[Variant]:
     for node in whole.nodes if len(whole.nodes) > 1 else ():
         shape = np.shape(case.recorded(node.reads[0])[0]) if node.op.startswith("reduce_") else ()
         # Along another axis an empty tensor leaves nothing to be wrong.
-        if len(shape) > 1 and all(shape) and _list_of(case, node).tolist() not in ([-1], [len(shape) - 1]):
+        if len(shape) > 1 and all(shape) and list_of(case, node).tolist() not in ([-1], [len(shape) - 1]):
             cut = cut.changed(node, given={"axes": [-1]})
     if cut is not whole:
         words = "when it reduces another axis than the last"
@@ -75,7 +75,7 @@ def of_negative_axes(case: Dataflow, is_model: bool) -> Iterator[Variant]:
     whole = cut = case.whole
     stated = {(node.place, name): _integers(text) for node, name, text in _attributes(case) if name in AXES}
     reductions = (node for node in whole.nodes if node.op.startswith("reduce_"))
-    given = {(node.place, "axes"): _list_of(case, node) for node in reductions} if is_model else {}
+    given = {(node.place, "axes"): list_of(case, node) for node in reductions} if is_model else {}
     for (place, name), axes in (given | stated).items():
         node = next(node for node in whole.nodes if node.place == place)
         if (axes < 0).any() and node.reads:
@@ -100,7 +100,7 @@ def of_lists(case: Dataflow) -> Iterator[Variant]:
     """The plainest form of a shape, of axes and of pads, under ONNX's names."""
     whole = case.whole
     for node in whole.nodes:
-        numbers = _list_of(case, node)
+        numbers = list_of(case, node)
         given: dict[str, Any] = {}
         if node.op == "reshape" and not numbers.all():
             words, given = "with a 0 in a shape", {"shape": np.shape(case.recorded(node.results[0])[0])}
@@ -131,7 +131,7 @@ def integers_of(case: Dataflow, node: Node, name: str) -> Array:
     return _integers(next(texts, ""))
 
 
-def _list_of(case: Dataflow, node: Node) -> Array:
+def list_of(case: Dataflow, node: Node) -> Array:
     """Its `axes` or `pads`, or else the constant that is its second operand."""
     stated = (own for name in ("axes", "pads") if (own := integers_of(case, node, name)).size)
     operands = (case.whole.constants.get(name, ()) for name in node.reads[1:2])

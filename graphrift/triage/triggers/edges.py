@@ -11,7 +11,7 @@ from graphrift.cases.generated import GraphCase
 from graphrift.ir.types import Array
 from graphrift.oracles.compare import Mismatch
 from graphrift.reduction.cut import Dataflow, Node
-from graphrift.triage.triggers.attributes import OPEN_END, integers_of
+from graphrift.triage.triggers.attributes import OPEN_END, integers_of, list_of
 from graphrift.triage.triggers.shapes import resized_leaves, shape_of
 from graphrift.triage.triggers.variant import Variant, edited, varied
 
@@ -71,6 +71,14 @@ def of_expansions(case: Dataflow) -> Iterator[Variant]:
             if len(own) < rank:
                 other = resized_leaves(case, {node.reads[0]: (1,) * (rank - len(own)) + own})
                 yield Variant("rank", "when broadcasting raises the rank", "when the rank stays", other)
+
+
+def of_wide_pads(case: Dataflow) -> Iterator[Variant]:
+    """An operator that a Pad is folded into may take only narrow ones."""
+    for node in (node for node in case.whole.nodes if node.op == "pad"):
+        if (widest := (pads := list_of(case, node)).max(initial=0)) > 1:
+            narrow = varied(case, case.whole.changed(node, given={"pads": np.minimum(pads, 1).tolist()}))
+            yield Variant("attribute pads", f"with a pad of {widest}", "with pads of at most 1", narrow)
 
 
 def of_index_shapes(case: Dataflow) -> Iterator[Variant]:

@@ -75,3 +75,4 @@ def _of_a_pattern(case: Any, is_trusted: bool) -> Iterator[Variant]:
     yield from shapes.of_biases(case)
     yield from wiring.of_order(case, ("pow", "sub", "div"))
     yield from edges.of_new_axes(case)
+    yield from edges.of_wide_pads(case)
