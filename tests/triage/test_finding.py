@@ -24,7 +24,7 @@ KNOWN = Path(__file__).parents[2] / "suites/known"
         ("tvm-2f64fad6", "x[mask]"),
         ("tvm-dafdf4eb", "tf.sort(tf.unique)"),
         ("tf2onnx-ac27760e", "tf.where(condition)"),
-        ("tvm-58a46ce4", "tf.where(condition)"),
+        ("xla-bc7571f9", "tf.where(condition) → tf.range → tf.where(condition)"),
     ],
 )
 def test_a_name_with_several_meanings_says_which(name, subject):
