@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrift.numerics import masks, regrouping
 from graphrift.numerics.noise import ULPS, Noise
-from graphrift.numerics.standard import STRICT, Standard
+from graphrift.numerics.standard import LENIENT, STRICT, Standard
 from graphrift.numerics.traits import ACCUMULATING, ERRORLESS, Traits
 from graphrift.numerics.values import FORMATS, UNKNOWN, Array, Format, Operator, Value, fits, format_of
 
@@ -229,7 +229,8 @@ def _rounded(
     if noise.flushes and traits & {"sum", *ACCUMULATING} and is_worth_it:
         x = _cancelled(op, operands, index, x)
     if noise.flushes and _is_half(format_):  # The tolerance covers wider types.
-        x = _flushed(x, format_, standard)
+        # A function that sets the bits of its exponent, as XNNPACK's exp does, has no subnormal results.
+        x = _flushed(x, format_, LENIENT if "function" in traits else standard)
     return noise.relative(x, format_, 1 if "normalizes" in traits else op.terms)
 
 

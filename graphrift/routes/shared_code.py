@@ -36,6 +36,8 @@ _OPERATORS: dict[tuple[str, ...], dict[str, str]] = {
     ("fuse_pad_into_pool", "invalid-output"): {"max_pool": "avg_pool"},
     # In x - floor(x / y) * y, the quotient or the divisor is huge.
     ("tf2onnx", "mod"): {"value=tiny": "value=large", "value=inf": "value=large"},
+    # Whatever spoils its running sum stays in it.
+    ("onnxruntime", "lrn"): {"value=nan": "value=large", "value=inf": "value=large"},
     ("tf2onnx", "through float32"): {"argsort": "sort"},  # Both are a TopKV2.
     ("tf2onnx",): {"masked_fill": "where"},  # Both are tf.where.
     ("tf2onnx", "where"): {"value=inf": "value=nan"},  # It multiplies the other branch by 0.
@@ -84,6 +86,8 @@ _ERRORS = {
     "skip norm weights": r"Skip\w*LayerNormalization node.*Message: (?:Last dimension of )?(?:gamma|beta) ",
     # OpenVINO connects both branches of an If with the same code.
     "branch connection": r"Non-existent connection in (?:then|else)-branch",
+    # It wants the indices of a GatherElements as large as the data, whether their sizes are static or not.
+    "smaller indices": r"`data` and `indices` must have equal or intersecting dimensions",
     # IREE links one small C library, both for kernels and when it evaluates constants.
     "unlinked function": r"^undefined symbol",
     # AOTAutograd saves an input for the backward pass, and then copies the graph's write into it.

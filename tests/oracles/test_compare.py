@@ -172,3 +172,11 @@ def test_a_subnormal_float16_may_be_flushed_unless_tiny_results_are_promised(pro
     case = g.finish(g.mul(fed(g, [0.0005], "float16"), fed(g, [0.1], "float16")))
     results = [[np.float16([0]), *case.feeds[0].values()]]
     assert bool(Reference(case).compare(results, standard=Standard(frozenset(promises))).mismatch) == wrong
+
+
+@pytest.mark.parametrize(("operand", "wrong"), [(-10.0, False), (-9.0, True)])
+def test_a_function_of_float16_may_flush_only_a_subnormal_result(operand, wrong):
+    g = builder()
+    case = g.finish(g.exp(fed(g, [operand], "float16")))
+    results = [[np.float16([0]), *case.feeds[0].values()]]
+    assert bool(Reference(case).compare(results, standard=Standard()).mismatch) == wrong

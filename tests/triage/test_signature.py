@@ -65,6 +65,7 @@ def large(system, blame, *ops):
 LLVM = "kDLFloat)) is false: @ codegen_llvm.cc:T::Create{}("
 OVERFLOW = overflow("lowerings/aten.gt", "sub", "greater")
 REINPLACED = replace(wrong(("reinplace_inplaceable_ops",), "expand", "index_fill"), system="pytorch")
+INTERSECTING = "are not consistent, `data` and `indices` must have equal or intersecting dimensions"
 EXPANDED = large("onnxruntime", (), "reduce_log_sum_exp")
 PREDICATE = Signature(
     "pytorch", "compile", "crash", "expected predicate to be T, got T @ exc.py:f", (), ("where",)
@@ -203,6 +204,12 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
         (large("xla", ("algsimp",), "mul", "softmax"), large("xla", ("algsimp",), "div", "softmax"), False),
         (EXPANDED, replace(EXPANDED.needing("bfloat16", "several cast"), ops=("cast", *EXPANDED.ops)), True),
         (EXPANDED, replace(EXPANDED, blame=("NoopElimination",)), False),
+        (large("onnxruntime", (), "lrn"), replace(EXPANDED, ops=("lrn",), needs=("value=nan",)), True),
+        (
+            replace(raised((), "gather_elements"), error=f"Shapes () and () {INTERSECTING}"),
+            replace(raised((), "compress", "gather_elements"), error=f"Shapes [..N] and () {INTERSECTING}"),
+            True,
+        ),
         *(
             (REINPLACED, replace(REINPLACED, symptom="crash", ops=("diagonal_scatter", op)), op == "expand")
             for op in ("expand", "transpose")
