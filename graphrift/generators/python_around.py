@@ -14,6 +14,10 @@ ALIASES_SHARE = 0.5
 """The check costs one more call, and no compile."""
 SHARE = 0.45
 """Of the cases, those that get a theme."""
+NUMBERED_MODES = re.compile(
+    r"(?<!functional)\.(?:\w+_loss|binary_cross_entropy|kl_div|embedding_bag|grid_sampler|hash_tensor)"
+)
+"""Calls that take an integer for an enumeration, where `torch.nn.functional` takes a string."""
 
 _STEPS, _EFFECTS, _TRANSFORMS = tuple(steps.PYTHON), tuple(effects.EFFECTS), tuple(steps.TRANSFORMS)
 _CHANGES = (
@@ -79,7 +83,8 @@ def with_python(
 
 def _goes_unchecked(kind: str, case: Case) -> bool:
     """Whether eager may run these earlier calls although they are invalid: it checks few arguments beside an
-    empty tensor, and it resizes an `out` that does not fit."""
+    empty tensor, it takes any number for a mode, and it resizes an `out` that does not fit."""
     if kind == "changing-integer":
-        return any(re.search(r"\b0\b", type_) for type_ in case.value_types().values())
+        is_empty = any(re.search(r"\b0\b", type_) for type_ in case.value_types().values())
+        return is_empty or bool(NUMBERED_MODES.search(case.program().source))
     return kind == "other-sizes" and bool(re.search(r"\bout=", case.program().source))

@@ -170,3 +170,11 @@ def test_no_integer_changes_beside_an_empty_tensor(size, changes):
     case = EagerCase(graph, [{"x": x}], [{"x": x, "y": np.tile(x, 3)}])
     drawn = (with_python(SeededChoices(seed), case, {}, matched=True).get(PYTHON, ()) for seed in range(40))
     assert any("changing-integer" in kinds(items) for items in drawn) == changes
+
+
+def test_no_integer_changes_beside_a_numbered_mode():
+    graph = Graph("torch", {"x": []}, [Node("y", "torch.kl_div", (Ref("x"), Ref("x"), 0))], ["y"])
+    x = np.ones(2, np.float32)
+    case = EagerCase(graph, [{"x": x}], [{"x": x, "y": -x}])
+    drawn = [with_python(SeededChoices(seed), case, {}, matched=True).get(PYTHON, ()) for seed in range(40)]
+    assert any(drawn) and not any("changing-integer" in kinds(items) for items in drawn)

@@ -17,6 +17,7 @@ from graphrift.fxtext.graph import Symbol
 from graphrift.generators import GENERATORS
 from graphrift.generators.builder import Target
 from graphrift.generators.hard_calls import hard_feeds
+from graphrift.generators.python_around import NUMBERED_MODES
 from graphrift.generators.scope import Names, Scope
 from graphrift.generators.torch_databases import (
     arguments,
@@ -65,6 +66,7 @@ def test_the_databases_are_still_where_they_were(workers):
     assert len(families) - families.count("module") > 650 and families.count("module") > 100
     assert {"unary", "binary", "reduction"} <= set(families)
     assert samples.catalogue(workers).keywords["sum"]["dtype"] == "dtype"
+    assert all(NUMBERED_MODES.search(f"torch.{name}") for name in samples.catalogue(workers).modes)
 
 
 def test_the_source_gives_the_reference_and_needs_only_public_torch(workers, cases):
