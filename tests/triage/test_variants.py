@@ -24,7 +24,7 @@ from graphrift.triage.triggers.eager_calls import (
 )
 from graphrift.triage.triggers.edges import of_new_axes, of_overhangs, of_wide_pads
 from graphrift.triage.triggers.model_format import of_unread_results
-from graphrift.triage.triggers.shapes import of_biases, of_unequal_operands
+from graphrift.triage.triggers.shapes import filled, of_biases, of_unequal_operands
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_integer_scalars, of_mixed_dtypes
 from graphrift.triage.triggers.wiring import of_constant_indices, of_fed_settings, of_read_results
@@ -145,6 +145,15 @@ def test_an_integer_to_fill_floats_with_is_tried_as_a_float(workers):
         one_call(workers, "torch.index_select", Ref("x"), 0, Ref("i"), x=feed["x"], i=np.array(0))
     )
     assert variant.case is None
+
+
+def test_a_mask_that_selects_nothing_is_filled_without_a_change_of_sizes():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]>'
+        "m (float[1] x, bool[1] c) => (float[?] y) { y = Compress(x, c) }"
+    )
+    full = filled(OnnxCase(model, [{"x": np.float32([5]), "c": np.array([False])}]))
+    assert full.feeds[0]["x"].shape == (1,) and full.expected()[0][0].tolist() == [5]
 
 
 def test_wide_pads_are_tried_narrow():

@@ -138,8 +138,7 @@ def of_largest_size(case: Dataflow, change: Callable[[int], int]) -> Iterator[Va
 
 def without_empty_results(case: Dataflow) -> Iterator[Variant]:
     whole = case.whole
-    values = (case.recorded(name)[0] for node in whole.nodes for name in node.results)
-    if not is_given_empty(whole) and any(isinstance(x, np.ndarray) and not x.size for x in values):
+    if not is_given_empty(whole) and _has_empty_result(case):
         full = varied(case, _selecting_all(whole))
         yield Variant("selection", "when a result is empty", "when no result is empty", full, fragile=False)
 
@@ -170,9 +169,15 @@ def larger(whole: Cut) -> Cut:
 
 
 def filled(case: Dataflow) -> Any:
-    """For a case with an empty result, the same with larger operands, or else with a mask that selects."""
-    masks = [name for name, (x, *_) in case.whole.leaves.items() if dtype_of(x) in ("bool", "uint8")]
-    return varied(case, larger(case.whole), *[_selecting_all(case.whole)] * bool(masks))
+    """For a case with an empty result, the same with a mask that selects, or else with larger operands."""
+    has_mask = any(dtype_of(x) in ("bool", "uint8") for x, *_ in case.whole.leaves.values())
+    full = varied(case, _selecting_all(case.whole)) if has_mask else None
+    return full if full and not _has_empty_result(full) else varied(case, larger(case.whole)) or full
+
+
+def _has_empty_result(case: Dataflow) -> bool:
+    values = (case.recorded(name)[0] for node in case.whole.nodes for name in node.results)
+    return any(isinstance(x, np.ndarray) and not x.size for x in values)
 
 
 def _selecting_all(whole: Cut) -> Cut:
