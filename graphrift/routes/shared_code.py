@@ -83,7 +83,8 @@ _ERRORS = {
     # torchlib's amax and amin are twins.
     "amax without dim": r"Required parameter 'dim' is not provided.*aten_am(?:ax|in)\(",
     # The fusion into a skip layer norm never looks at the shapes of the weights.
-    "skip norm weights": r"Skip\w*LayerNormalization node.*Message: (?:Last dimension of )?(?:gamma|beta) ",
+    "skip norm weights": r"Skip\w*LayerNormalization node.*Message: (?:gamma|beta) "
+    r"|Last dimension of (?:gamma|beta) and input",
     # OpenVINO connects both branches of an If with the same code.
     "branch connection": r"Non-existent connection in (?:then|else)-branch",
     # It wants the indices of a GatherElements as large as the data, whether their sizes are static or not.

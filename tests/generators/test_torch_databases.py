@@ -279,6 +279,12 @@ def test_a_convolution_has_one_dtype(op, bias, refused):
     assert bool(misfits(Graph("torch", {"x": (), "b": ()}, [node], ["y"]), values)) == refused
 
 
+@pytest.mark.parametrize(("shape", "refused"), [((1, 2, 3), False), ((6,), True), ((1, 3, 2), True)])
+def test_a_group_norm_gets_the_sizes_that_it_is_told(shape, refused):
+    node = Node("y", "torch.native_group_norm", (Ref("x"), None, None, 1, 2, 3, 1, 1e-5))
+    assert bool(misfits(Graph("torch", {"x": ()}, [node], ["y"]), {"x": np.zeros(shape)})) == refused
+
+
 @pytest.mark.parametrize(("window", "refused"), [([2, 0], True), ([2, 1], False)])
 def test_no_pool_has_an_empty_window(window, refused):
     node = Node("y", "torch.nn.functional.fractional_max_pool2d", (Ref("x"), window))

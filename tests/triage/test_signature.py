@@ -168,6 +168,7 @@ SKIP = "running Skip{}LayerNormalization node. Name:_ Status Message: {} is expe
             False,
         ),
         (*errors(SKIP.format("", "beta"), SKIP.format("Simplified", "gamma")), True),
+        (*errors(SKIP.format("", "beta"), "Last dimension of gamma and input does not match"), True),
         (*errors(SKIP.format("", "beta"), SKIP.format("", "skip")), False),
         (
             *errors(*(f"Required parameter 'dim' is not provided. aten_{op}(" for op in ("amax", "amin"))),

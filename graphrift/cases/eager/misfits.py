@@ -39,6 +39,8 @@ def _misfits(node: Node, operands: list[Any]) -> bool:
         return len({x.dtype for x in operands if isinstance(x, np.ndarray)}) > 1
     if kinds.updates_statistics(node):
         return first is not None and len(first) > 1 and any(x not in (None, first[1:2]) for x in rest)
+    if first is not None and kinds.base(node.op) == "native_group_norm":  # It checks only their product.
+        return node.args[3:6] not in ((), (*first[:2], prod(first[2:])))
     if first is not None and (argument := _AXES.get(kinds.base(node.op))):
         axes = next(iter(node.args[argument[0] :]), node.kwargs.get(argument[1], ()))
         rank, listed = max(len(first), 1), axes if isinstance(axes, list | tuple) else [axes]
