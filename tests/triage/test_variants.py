@@ -23,7 +23,7 @@ from graphrift.triage.triggers.eager_calls import (
     of_tensor_numbers,
 )
 from graphrift.triage.triggers.edges import of_new_axes, of_overhangs, of_wide_pads
-from graphrift.triage.triggers.model_format import of_unread_results
+from graphrift.triage.triggers.model_format import of_idle_expansions, of_unread_results
 from graphrift.triage.triggers.shapes import filled, of_biases, of_unequal_operands
 from graphrift.triage.triggers.spelling import of_spelling
 from graphrift.triage.triggers.values import of_indices, of_integer_scalars, of_mixed_dtypes
@@ -154,6 +154,14 @@ def test_a_mask_that_selects_nothing_is_filled_without_a_change_of_sizes():
     )
     full = filled(OnnxCase(model, [{"x": np.float32([5]), "c": np.array([False])}]))
     assert full.feeds[0]["x"].shape == (1,) and full.expected()[0][0].tolist() == [5]
+
+
+def test_an_expand_may_read_one_constant_twice():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 18]>m () => (int64[1] y) <int64[1] k = {1}> { y = Expand(k, k) }'
+    )
+    (variant,) = of_idle_expansions(OnnxCase(model, [{}]))
+    assert variant.words == "when Expand leaves the shape as it is"
 
 
 def test_wide_pads_are_tried_narrow():

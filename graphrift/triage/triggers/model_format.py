@@ -105,9 +105,9 @@ def with_spare_inputs(case: OnnxCase) -> Iterator[OnnxCase]:
 def of_idle_expansions(case: OnnxCase) -> Iterator[Variant]:
     """A pass removes an Expand that changes nothing."""
     whole = case.whole
-    for node in (node for node in whole.nodes if node.op == "expand" and node.reads[1] in whole.constants):
+    for node in (node for node in whole.nodes if node.op == "expand" and node.reads[-1] in whole.constants):
         if (shape := shape_of(case, node.results[0])) == shape_of(case, node.reads[0]):
-            wider = replace(whole, constants={**whole.constants, node.reads[1]: np.array([2, *shape])})
+            wider = replace(whole, constants={**whole.constants, node.reads[-1]: np.array([2, *shape])})
             words, right = "when Expand leaves the shape as it is", "when it adds an axis"
             yield Variant("attribute list", words, right, varied(case, wider), len(whole.nodes) > 1)
 
