@@ -240,6 +240,16 @@ def test_a_bound_in_a_tensor_is_tried_as_a_number(workers):
     assert "torch.narrow(x, 0, 1, 1)" in variant.case.program().source
 
 
+@pytest.mark.parametrize(("divisor", "tried"), [([2, 2], 1), ([2, 3], 0)])
+def test_a_divisor_of_equal_elements_is_tried_as_a_number(workers, divisor, tried):
+    nodes = [Node("q", "torch.div", (Ref("x"), Ref("d"))), Node("y", "torch.relu", (Ref("q"),))]
+    graph = Graph("torch", {"x": [], "d": []}, nodes, ["y"])
+    feeds = [{"x": np.float32([4, 6]), "d": np.float32(divisor)}]
+    case = EagerCase(graph, feeds, ask(workers, graph, feeds, "outputs"), partial(ask, workers))
+    sources = [variant.case.program().source for variant in of_tensor_numbers(case)]
+    assert len(sources) == tried and all("torch.div(x, 2.0)" in source for source in sources)
+
+
 @pytest.mark.parametrize(("end", "tried"), [(7, [(2,)]), (2, []), (2**31 - 1, [])])
 def test_only_an_end_past_the_axis_that_is_not_open_is_clamped(end, tried):
     case = hard(lambda g, x: g.apply("slice", x, starts=[1], ends=[end]), [1.0, 2.0])

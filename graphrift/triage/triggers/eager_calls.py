@@ -81,11 +81,14 @@ def of_later_result(case: EagerCase) -> Iterator[Variant]:
 def of_tensor_numbers(case: EagerCase) -> Iterator[Variant]:
     """A pattern may take for granted that a factor or a bound is a Python number."""
     for node in case.whole.nodes:
+        scales = node.op in ("mul", "div") and len(case.whole.nodes) > 1
         for name in node.reads[1:]:
-            if isinstance(value := case.recorded(name)[0], np.ndarray) and value.ndim == 0:
-                call = case.graph.nodes[node.place].substituted({name: value.item()})
+            value = case.recorded(name)[0]
+            if isinstance(value, np.ndarray) and (not value.ndim or (scales and np.unique(value).size == 1)):
+                call = case.graph.nodes[node.place].substituted({name: value.item(0)})
                 other = _with_call(case, call)
-                words = f"when a scalar operand{place_of(case, node)} is a tensor"
+                what = "the second operand" if value.ndim else "a scalar operand"
+                words = f"when {what}{place_of(case, node)} is a tensor"
                 yield Variant("number", words, "with a Python number there", other, fragile=False)
 
 

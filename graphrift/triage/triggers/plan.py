@@ -69,6 +69,7 @@ def find_trigger(study: Study, case: Any) -> None:
         attributes.of_negative_axes(case, is_model),
         attributes.of_open_ends(case),
     )
+    study.forget("empty", "selection" in study.trigger)  # That says which tensor it is.
     study.forget("inner axis", "index axis" in study.trigger)  # It is right over that very axis.
     # Fewer indices repeat less, and another size moves the end of an axis.
     if study.is_short and not study.trigger.keys() & {"symbolic", "index twice", edges.OVERHANG}:
