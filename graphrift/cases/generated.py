@@ -284,6 +284,6 @@ def _as_onnx_model(search: Search) -> None:
 
     ops = [operation.op for operation in search.case.operations()]
     if [operation.op for operation in search.case.as_onnx_model().operations()] != ops:
-        while any(node.inner for node in search.case.whole.nodes) and smaller_sizes(search):
+        while search.case.whole.has_bodies and smaller_sizes(search):
             pass  # Only our own bodies can change their sizes.
         search.attempt(evaluated, [search.case], ("as a model", *ops))

@@ -60,6 +60,10 @@ class Cut:
         return {**inputs, **{name: [array] for name, array in self.constants.items()}}
 
     @property
+    def has_bodies(self) -> bool:
+        return any(node.inner for node in self.nodes)
+
+    @property
     def skeleton(self) -> Hashable:
         nodes = tuple((node.results, *node.reads) for node in self.nodes)
         return nodes, frozenset(self.outputs), frozenset(self.feeds[0])

@@ -59,7 +59,7 @@ def calls_of(case: Case) -> list[str]:
     is_model = DIALECTS[case.dialect].onnx_model
     names = [_onnx_name(each, source) for each in operations] if is_model else _python_names(case, source)
     outer = {name for node in case.whole.nodes for name in node.results}
-    has_bodies = any(node.inner for node in case.whole.nodes)
+    has_bodies = case.whole.has_bodies
     names = _with_dtypes(names, case)
     return [
         _with_equation(name, each) + INSIDE * (has_bodies and outer.isdisjoint(each.outputs))

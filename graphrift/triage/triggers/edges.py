@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from graphrift.ir.types import Array
 from graphrift.oracles.compare import Mismatch
 from graphrift.reduction.cut import Dataflow, Node
 from graphrift.triage.triggers.attributes import OPEN_END, integers_of, list_of
-from graphrift.triage.triggers.shapes import resized_leaves, shape_of
+from graphrift.triage.triggers.shapes import resized_leaves, shape_of, with_shapes
 from graphrift.triage.triggers.variant import Variant, edited, varied
 
-OVERHANG, UNEVEN = "index bound", "rank of parts"
+OVERHANG = "index bound"
 _SLICE_OPERANDS = ("data", "starts", "ends", "axes", "steps")
 
 
@@ -57,10 +56,12 @@ def of_uneven_parts(case: Dataflow) -> Iterator[Variant]:
                 axis = next(axis for axis, size in enumerate(first) if size != last[axis])
                 part = max(first[axis], last[axis])
                 even = (*own[:axis], part * count, *own[axis + 1 :])
-                cut = case.whole.mapped(partial(_resized, even), node.reads)
+                cut = with_shapes(case.whole, {node.reads[0]: even})
                 if integers_of(case, node, "split").size:
                     cut = cut.changed(node, given={"split": [part] * count})
-                yield Variant(UNEVEN, "when the parts are uneven", "when they are even", varied(case, cut))
+                yield Variant(
+                    "rank of parts", "when the parts are uneven", "when they are even", varied(case, cut)
+                )
 
 
 def of_expansions(case: Dataflow) -> Iterator[Variant]:
@@ -134,10 +135,6 @@ def of_exchanges(case: Any) -> Iterator[Variant]:
                 other = edited(case, case.editor().change(node, attrs=attrs))
                 words = "when its body returns one carried value in the place of another"
                 yield Variant("body exchanges", words, "when each keeps its place", other, fragile=False)
-
-
-def _resized(shape: tuple[int, ...], _: str, array: Array) -> Array:
-    return np.resize(array, shape)
 
 
 def _setting(case: Dataflow, node: Node, name: str) -> Array:

@@ -89,7 +89,7 @@ def find_trigger(study: Study, case: Any) -> None:
         last_resort.guess(study, model or case)
     if study.knows_little and study.watched and study.verdict.failure and model:
         _unread_result(study, model)
-    study.forget_the_pattern()
+    study.forget_the_pattern(case)
 
 
 def _leftovers(study: Study, case: Dataflow) -> None:
@@ -139,7 +139,7 @@ def _dtypes(study: Study, case: Dataflow) -> None:
     ):
         # The reducer could try no other type for a body, a shape or a condition.
         only_steer = set(words.removeprefix("for ").split(" and ")).issubset(STEERING)
-        study.forget("dtype", only_steer or study.has_bodies)
+        study.forget("dtype", only_steer or whole.has_bodies)
 
 
 def _sizes(study: Study, case: Dataflow) -> None:

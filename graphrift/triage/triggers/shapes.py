@@ -189,7 +189,11 @@ def is_given_empty(whole: Cut) -> bool:
 
 
 def resized_leaves(case: Dataflow, shapes: Mapping[str, Shape]) -> Any:
-    return varied(case, case.whole.mapped(lambda name, x: np.resize(x, shapes[name]), shapes))
+    return varied(case, with_shapes(case.whole, shapes))
+
+
+def with_shapes(whole: Cut, shapes: Mapping[str, Shape]) -> Cut:
+    return whole.mapped(lambda name, x: np.resize(x, shapes[name]), shapes)
 
 
 def shape_of(case: Dataflow, name: str) -> Shape:

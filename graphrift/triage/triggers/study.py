@@ -47,9 +47,6 @@ class Study:
         self.defaults: dict[str, Any] = {}
         """Those of the project's own defaults under which it fails alike."""
         self.is_short = len(self.trial.case.operations()) <= FEW_NODES
-        self.has_bodies = isinstance(case := self.trial.case, Dataflow) and any(
-            node.inner for node in case.whole.nodes
-        )
         self.blame = diagnosis.blame.passes
         self.unmatched: list[tuple[Variant, Verdict]] = []
         """Variants that are right, but only because no blamed pass acts on them."""
@@ -166,13 +163,13 @@ class Study:
         """In so few nodes, an error that goes away has been cured, even if its pass no longer matches."""
         return self.is_short and bool(error_of(self.verdict))
 
-    def forget_the_pattern(self) -> None:
+    def forget_the_pattern(self, case: Dataflow) -> None:
         """A small epsilon or a fork may be just a part of a pattern, in which something else is at fault.
         And a dynamic size may be left only because a body cannot be resized."""
         if not _say_little(self.borne_out & self.trigger.keys()):
             for key in ("values", "second use"):
                 self.forget(key, key in self.only_to_match)
-            self.forget("symbolic", "symbolic" in self.untried and self.has_bodies)
+            self.forget("symbolic", "symbolic" in self.untried and case.whole.has_bodies)
 
     def forget(self, key: str, is_doubtful: object) -> None:
         """For a condition that the reducer has left and no experiment has borne out."""
